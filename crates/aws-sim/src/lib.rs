@@ -1,0 +1,1 @@
+//! A stand-in for the AWS APIs that albatross calls, with a data plane.

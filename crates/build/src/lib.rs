@@ -1,0 +1,1 @@
+//! Kubernetes objects and cloud facts to models, without I/O.

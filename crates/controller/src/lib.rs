@@ -1,0 +1,1 @@
+//! The Ingress, Service and binding reconcilers.

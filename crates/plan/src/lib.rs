@@ -1,0 +1,1 @@
+//! Models and observed state to changes, without I/O.

@@ -1,0 +1,1 @@
+//! Watches, queue, lease, events, metrics, logs and probes.

@@ -1,0 +1,1 @@
+//! A local cluster with a real control plane, a stand-in kubelet and aws-sim.
