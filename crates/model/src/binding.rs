@@ -1,0 +1,68 @@
+//! The TargetGroupBindings that a stack owns, before their references are resolved.
+
+use albatross_api::{ServiceRef, TargetType};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use crate::{IpFamily, ObjectName, Protocol, SecurityGroupToken, TargetGroupToken, is_default, spelt_enum};
+
+spelt_enum!(Transport { Tcp = "TCP", Udp = "UDP" });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Binding {
+    pub metadata: ObjectName,
+    pub spec: BindingSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingSpec {
+    #[serde(rename = "targetGroupARN")]
+    pub target_group: TargetGroupToken,
+    pub target_type: TargetType,
+    pub service_ref: ServiceRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub networking: Option<BindingNetworking>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<LabelSelector>,
+    pub ip_address_type: IpFamily,
+    #[serde(rename = "vpcID")]
+    pub vpc_id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub multi_cluster_target_group: bool,
+    pub target_group_protocol: Protocol,
+}
+
+/// What the backends' security groups must let in.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BindingNetworking {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ingress: Vec<BackendAccess>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackendAccess {
+    pub from: Vec<Peer>,
+    pub ports: Vec<BackendPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Peer {
+    IpBlock {
+        cidr: String,
+    },
+    SecurityGroup {
+        #[serde(rename = "groupID")]
+        group: SecurityGroupToken,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackendPort {
+    pub protocol: Transport,
+    /// A number or a container port's name; unset for every port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<IntOrString>,
+}

@@ -1,0 +1,181 @@
+//! What a stack is now, in the model's own types.
+//!
+//! Each `spec` holds what the resource's own describe call returns, with every token a literal and no
+//! tags or attributes. What takes a further call stands beside it as an `Option`: unset means unknown,
+//! never absent, and the planner asks for it with a [`Read`] only when the answer can change the plan.
+
+use std::collections::BTreeSet;
+
+use albatross_api::TargetGroupBindingSpec;
+
+use crate::{
+    Attributes, Listener, LoadBalancer, ObjectName, Permission, Rule, Tags, TargetGroup, spelt_enum,
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub security_groups: Vec<LiveSecurityGroup>,
+    pub load_balancers: Vec<LiveLoadBalancer>,
+    pub target_groups: Vec<LiveTargetGroup>,
+    /// From the cluster, not from AWS.
+    pub bindings: Vec<LiveBinding>,
+}
+
+/// A part of a stack that is read on demand. Each holds the ARN of its resource.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Read {
+    LoadBalancerAttributes(String),
+    Capacity(String),
+    WebAcl(String),
+    ClassicWebAcl(String),
+    Shield(String),
+    ListenerAttributes(String),
+    ListenerCertificates(String),
+    /// The tags of a listener or of a rule.
+    Tags(String),
+    TargetGroupAttributes(String),
+    Targets(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LiveSecurityGroup {
+    pub id: String,
+    pub name: String,
+    pub tags: Tags,
+    pub ingress: BTreeSet<Permission>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveLoadBalancer {
+    pub arn: String,
+    pub dns_name: String,
+    pub provisioning: bool,
+    pub spec: LoadBalancer,
+    pub tags: Tags,
+    pub listeners: Vec<LiveListener>,
+    pub attributes: Option<Attributes>,
+    /// Reserved units; 0 without a reservation.
+    pub capacity: Option<i32>,
+    /// The attached ACL's ARN; empty without one.
+    pub web_acl: Option<String>,
+    /// The attached ACL's ID; empty without one.
+    pub classic_web_acl: Option<String>,
+    pub shield: Option<Shield>,
+}
+
+impl LiveLoadBalancer {
+    /// A load balancer with no listeners, of which nothing further has been read.
+    pub fn new(arn: String, dns_name: String, spec: LoadBalancer, tags: Tags) -> Self {
+        Self {
+            arn,
+            dns_name,
+            provisioning: false,
+            spec,
+            tags,
+            listeners: Vec::new(),
+            attributes: None,
+            capacity: None,
+            web_acl: None,
+            classic_web_acl: None,
+            shield: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shield {
+    NotSubscribed,
+    Unprotected,
+    Protected { id: String, name: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveListener {
+    pub arn: String,
+    /// Its `certificates` hold only the default one.
+    pub spec: Listener,
+    /// By priority, without the default rule.
+    pub rules: Vec<LiveRule>,
+    pub tags: Option<Tags>,
+    pub attributes: Option<Attributes>,
+    /// The ARNs in the SNI list, where the default certificate may or may not stand again.
+    pub sni_certificates: Option<BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveRule {
+    pub arn: String,
+    pub spec: Rule,
+    pub tags: Option<Tags>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveTargetGroup {
+    pub arn: String,
+    pub spec: TargetGroup,
+    pub tags: Tags,
+    pub attributes: Option<Attributes>,
+    pub targets: Option<Vec<LiveTarget>>,
+}
+
+spelt_enum!(TargetState {
+    Initial = "initial",
+    Healthy = "healthy",
+    Unhealthy = "unhealthy",
+    UnhealthyDraining = "unhealthy.draining",
+    Unused = "unused",
+    Draining = "draining",
+    Unavailable = "unavailable",
+});
+
+impl TargetState {
+    /// A draining target does not count as registered.
+    pub fn is_draining(self) -> bool {
+        matches!(self, Self::Draining | Self::UnhealthyDraining)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveTarget {
+    /// An address, an instance ID or an ALB's ARN.
+    pub id: String,
+    pub port: u16,
+    pub quic_server_id: Option<String>,
+    /// Unset if AWS gave none, or one that this version does not know.
+    pub state: Option<TargetState>,
+    pub reason: Option<String>,
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveBinding {
+    pub name: ObjectName,
+    pub spec: TargetGroupBindingSpec,
+    /// Its targets are registered and its backend rules are in place, for this generation.
+    pub ready: bool,
+    pub deleting: bool,
+}
+
+impl Observed {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The load balancer that is tagged with this resource ID. During a replacement there are two.
+    pub fn load_balancers_with_id<'a>(
+        &'a self,
+        stack: &crate::StackId,
+        resource_id: &'a str,
+    ) -> impl Iterator<Item = &'a LiveLoadBalancer> + use<'a> {
+        let key = stack.resource_tag_key();
+        self.load_balancers.iter().filter(move |live| live.tags.get(&key).is_some_and(|id| id == resource_id))
+    }
+
+    pub fn listeners(&self) -> impl Iterator<Item = &LiveListener> {
+        self.load_balancers.iter().flat_map(|load_balancer| &load_balancer.listeners)
+    }
+
+    pub fn target_group(&self, arn: &str) -> Option<&LiveTargetGroup> {
+        self.target_groups.iter().find(|group| group.arn == arn)
+    }
+}

@@ -1,0 +1,164 @@
+//! Stacks: the unit that is built, deployed and deleted as one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::tags::{self, Tags};
+
+/// The namespace and name of a Kubernetes object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct ObjectName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectName {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The name of an object; an absent part is empty.
+    pub fn of(metadata: &k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta) -> Self {
+        Self::new(metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Who owns a stack. It displays as upstream's stack ID.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum StackId {
+    /// The Ingresses that name this group.
+    Group(String),
+    /// An Ingress that names no group.
+    Ingress(ObjectName),
+    Service(ObjectName),
+}
+
+const INGRESS_PREFIX: &str = "ingress.k8s.aws";
+const SERVICE_PREFIX: &str = "service.k8s.aws";
+const GROUP_FINALIZER_PREFIX: &str = "group.ingress.k8s.aws/";
+const INGRESS_FINALIZER: &str = "ingress.k8s.aws/resources";
+const SERVICE_FINALIZER: &str = "service.k8s.aws/resources";
+
+impl StackId {
+    fn prefix(&self) -> &'static str {
+        match self {
+            Self::Group(_) | Self::Ingress(_) => INGRESS_PREFIX,
+            Self::Service(_) => SERVICE_PREFIX,
+        }
+    }
+
+    /// The finalizer that this stack's owners hold.
+    pub fn finalizer(&self) -> String {
+        match self {
+            Self::Group(name) => format!("{GROUP_FINALIZER_PREFIX}{name}"),
+            Self::Ingress(_) => INGRESS_FINALIZER.to_owned(),
+            Self::Service(_) => SERVICE_FINALIZER.to_owned(),
+        }
+    }
+
+    /// The stack that a finalizer on `object` stands for, if it is one of ours.
+    pub fn from_finalizer(finalizer: &str, object: &ObjectName) -> Option<Self> {
+        match finalizer {
+            INGRESS_FINALIZER => Some(Self::Ingress(object.clone())),
+            SERVICE_FINALIZER => Some(Self::Service(object.clone())),
+            _ => finalizer.strip_prefix(GROUP_FINALIZER_PREFIX).map(|name| Self::Group(name.to_owned())),
+        }
+    }
+
+    /// The tags by which a resource of this stack is found again.
+    pub fn tracking_tags(&self, cluster: &str, resource_id: &str) -> Tags {
+        Tags::from([
+            (tags::CLUSTER.to_owned(), cluster.to_owned()),
+            (format!("{}/stack", self.prefix()), self.to_string()),
+            (self.resource_tag_key(), resource_id.to_owned()),
+        ])
+    }
+
+    /// The key of the tag that holds a resource's ID within this stack.
+    pub fn resource_tag_key(&self) -> String {
+        format!("{}/resource", self.prefix())
+    }
+
+    /// The stack of `cluster` that a resource with these tags belongs to.
+    pub fn from_tags(tags: &Tags, cluster: &str) -> Option<Self> {
+        if !tags::is_of_cluster(tags, cluster) {
+            return None;
+        }
+        let stack = |prefix: &str| tags.get(&format!("{prefix}/stack"));
+        if let Some(id) = stack(INGRESS_PREFIX) {
+            return Some(match id.split_once('/') {
+                Some((namespace, name)) => Self::Ingress(ObjectName::new(namespace, name)),
+                None => Self::Group(id.clone()),
+            });
+        }
+        let (namespace, name) = stack(SERVICE_PREFIX)?.split_once('/')?;
+        Some(Self::Service(ObjectName::new(namespace, name)))
+    }
+
+    /// The labels of this stack's TargetGroupBindings.
+    pub fn binding_labels(&self) -> BTreeMap<String, String> {
+        let label = |key: &str, value: &str| (format!("{}/{key}", self.prefix()), value.to_owned());
+        match self {
+            Self::Group(name) => [label("stack", name)].into(),
+            Self::Ingress(object) | Self::Service(object) => {
+                [label("stack-namespace", &object.namespace), label("stack-name", &object.name)].into()
+            }
+        }
+    }
+
+    /// The stack that a TargetGroupBinding with these labels belongs to.
+    pub fn from_binding_labels(labels: &BTreeMap<String, String>) -> Option<Self> {
+        let label = |prefix: &str, key: &str| labels.get(&format!("{prefix}/{key}"));
+        let object = |prefix: &str| {
+            Some(ObjectName::new(label(prefix, "stack-namespace")?, label(prefix, "stack-name")?))
+        };
+        (label(INGRESS_PREFIX, "stack").cloned().map(Self::Group))
+            .or_else(|| object(INGRESS_PREFIX).map(Self::Ingress))
+            .or_else(|| object(SERVICE_PREFIX).map(Self::Service))
+    }
+}
+
+impl fmt::Display for StackId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Group(name) => f.write_str(name),
+            Self::Ingress(object) | Self::Service(object) => object.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_is_recovered_from_its_tags_its_labels_and_its_finalizer() {
+        let object = ObjectName::new("shop", "web");
+        for stack in [
+            StackId::Group("edge".into()),
+            StackId::Ingress(object.clone()),
+            StackId::Service(object.clone()),
+        ] {
+            let tags = stack.tracking_tags("prod", "LoadBalancer");
+            assert_eq!(StackId::from_tags(&tags, "prod").as_ref(), Some(&stack));
+            assert_eq!(StackId::from_tags(&tags, "staging"), None);
+            assert_eq!(StackId::from_binding_labels(&stack.binding_labels()).as_ref(), Some(&stack));
+            assert_eq!(StackId::from_finalizer(&stack.finalizer(), &object).as_ref(), Some(&stack));
+        }
+    }
+
+    #[test]
+    fn the_first_controllers_cluster_tag_also_marks_a_resource_as_ours() {
+        let tags = Tags::from([
+            ("ingress.k8s.aws/cluster".into(), "prod".into()),
+            ("ingress.k8s.aws/stack".into(), "shop/web".into()),
+        ]);
+        assert_eq!(StackId::from_tags(&tags, "prod"), Some(StackId::Ingress(ObjectName::new("shop", "web"))));
+    }
+}

@@ -1,0 +1,68 @@
+//! Tags and attributes, and the tag keys that carry ownership.
+
+use std::collections::BTreeMap;
+
+pub type Tags = BTreeMap<String, String>;
+
+/// Attributes of a load balancer, listener or target group.
+pub type Attributes = BTreeMap<String, String>;
+
+/// Holds the cluster's name. Upstream's IAM policy requires it on all that is created or changed.
+pub const CLUSTER: &str = "elbv2.k8s.aws/cluster";
+
+/// The cluster tag of the ALB Ingress Controller, upstream's predecessor.
+pub const LEGACY_CLUSTER: &str = "ingress.k8s.aws/cluster";
+
+/// The tag, key and value, that marks the shared backend security group.
+pub const BACKEND_SECURITY_GROUP: (&str, &str) = ("elbv2.k8s.aws/resource", "backend-sg");
+
+/// Keys that carry ownership, which no flag may name.
+pub const RESERVED: [&str; 10] = [
+    CLUSTER,
+    BACKEND_SECURITY_GROUP.0,
+    "ingress.k8s.aws/stack",
+    "ingress.k8s.aws/resource",
+    "service.k8s.aws/stack",
+    "service.k8s.aws/resource",
+    "gateway.k8s.aws.alb/stack",
+    "gateway.k8s.aws.alb/resource",
+    "gateway.k8s.aws.nlb/stack",
+    "gateway.k8s.aws.nlb/resource",
+];
+
+/// The key by which Kubernetes marks a cluster's subnets and node security groups.
+pub fn kubernetes_cluster_key(cluster: &str) -> String {
+    format!("kubernetes.io/cluster/{cluster}")
+}
+
+/// Whether the tags name `cluster` as the owner.
+pub fn is_of_cluster(tags: &Tags, cluster: &str) -> bool {
+    [CLUSTER, LEGACY_CLUSTER].iter().any(|key| tags.get(*key).is_some_and(|value| value == cluster))
+}
+
+/// Writes attributes as upstream does: a list of pairs, whose field names differ by resource.
+macro_rules! pair_list {
+    ($module:ident, $case:literal) => {
+        pub(crate) mod $module {
+            use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+            #[derive(Serialize, Deserialize)]
+            #[serde(rename_all = $case)]
+            struct Pair<T> {
+                key: T,
+                value: T,
+            }
+
+            pub fn serialize<S: Serializer>(map: &super::Attributes, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_seq(map.iter().map(|(key, value)| Pair { key, value }))
+            }
+
+            pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<super::Attributes, D::Error> {
+                let pairs = Vec::<Pair<String>>::deserialize(from)?;
+                Ok(pairs.into_iter().map(|pair| (pair.key, pair.value)).collect())
+            }
+        }
+    };
+}
+pair_list!(pairs, "lowercase");
+pair_list!(capitalised_pairs, "PascalCase");
