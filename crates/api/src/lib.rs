@@ -1,1 +1,13 @@
-//! The custom resources that albatross serves.
+//! The custom resources that albatross serves, in the group `elbv2.k8s.aws`.
+//!
+//! Fields are declared in the order in which the AWS Load Balancer Controller serialises them, and
+//! are left out when it leaves them out: a binding's checkpoint is a hash of that JSON.
+
+mod binding;
+mod class_params;
+mod networking;
+pub mod v1alpha1;
+
+pub use binding::*;
+pub use class_params::*;
+pub use networking::*;

@@ -1,0 +1,180 @@
+//! `TargetGroupBinding`, version `v1beta1`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use crate::Networking;
+
+/// Holds a binding until its targets and security group rules are gone.
+pub const BINDING_FINALIZER: &str = "elbv2.k8s.aws/resources";
+
+/// Followed by a binding's name, the type of the Pod condition that reports the target's health.
+pub const READINESS_GATE_PREFIX: &str = "target-health.elbv2.k8s.aws/";
+
+/// Keeps the targets of an AWS target group equal to the endpoints of a Service.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "elbv2.k8s.aws",
+    version = "v1beta1",
+    kind = "TargetGroupBinding",
+    doc = "Keeps the targets of an AWS target group equal to the endpoints of a Service.",
+    namespaced,
+    status = "TargetGroupBindingStatus",
+    derive = "PartialEq",
+    derive = "Default"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetGroupBindingSpec {
+    /// The ARN of the target group.
+    #[serde(rename = "targetGroupARN", default, skip_serializing_if = "String::is_empty")]
+    pub target_group_arn: String,
+    /// The name of the target group, from which a missing ARN is filled in on creation.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub target_group_name: String,
+    /// Whether others register targets too. If so, only this binding's own are ever deregistered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub multi_cluster_target_group: bool,
+    /// Whether nodes (`instance`) or Pods (`ip`) are registered. Filled in on creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_type: Option<TargetType>,
+    /// The protocol of the target group. Filled in on creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_group_protocol: Option<TargetGroupProtocol>,
+    /// The Service, in the binding's namespace, whose endpoints are registered.
+    pub service_ref: ServiceRef,
+    /// Traffic to allow in the security groups of the targets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub networking: Option<Networking>,
+    /// Limits `instance` targets to the nodes that match.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<LabelSelector>,
+    /// The address family of the target group. Filled in on creation; `ipv4` if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_address_type: Option<IpFamily>,
+    /// The VPC of the target group. Filled in on creation; the cluster's if absent.
+    #[serde(rename = "vpcID", default, skip_serializing_if = "String::is_empty")]
+    pub vpc_id: String,
+    /// The IAM role to assume for a target group in another account.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub iam_role_arn_to_assume: String,
+    /// The external ID that the role's trust policy asks for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub assume_role_external_id: String,
+}
+
+/// What the controller last did about a binding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetGroupBindingStatus {
+    /// The generation that the conditions describe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// `Ready` says whether the targets are registered and their security group rules in place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+impl TargetGroupBinding {
+    /// The `Ready` condition, unless it describes an earlier spec.
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        let conditions = &self.status.as_ref()?.conditions;
+        conditions.iter().find(|condition| {
+            condition.type_ == "Ready" && condition.observed_generation == self.metadata.generation
+        })
+    }
+
+    /// Whether the targets are registered and the backend rules in place for the current spec.
+    pub fn is_ready(&self) -> bool {
+        self.ready_condition().is_some_and(|ready| ready.status == "True")
+    }
+}
+
+/// A port of a Service.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceRef {
+    /// The name of the Service.
+    pub name: String,
+    /// The number or name of the Service's port.
+    pub port: IntOrString,
+}
+
+/// Whether traffic goes to node ports (`instance`) or straight to Pods (`ip`).
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumString,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum TargetType {
+    Instance,
+    Ip,
+}
+
+/// The address family of a target group.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumString,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum IpFamily {
+    #[default]
+    Ipv4,
+    Ipv6,
+}
+
+/// The protocol of a target group.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumString,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum TargetGroupProtocol {
+    Http,
+    Https,
+    Tcp,
+    Tls,
+    Udp,
+    TcpUdp,
+    Quic,
+    TcpQuic,
+}
