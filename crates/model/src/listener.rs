@@ -70,7 +70,7 @@ pub struct Listener {
     pub tags: Tags,
     #[serde(
         rename = "listenerAttributes",
-        with = "crate::tags::capitalised_pairs",
+        serialize_with = "crate::tags::pairs::capitalised",
         skip_serializing_if = "Attributes::is_empty"
     )]
     pub attributes: Attributes,

@@ -40,29 +40,29 @@ pub fn is_of_cluster(tags: &Tags, cluster: &str) -> bool {
     [CLUSTER, LEGACY_CLUSTER].iter().any(|key| tags.get(*key).is_some_and(|value| value == cluster))
 }
 
-/// Writes attributes as upstream does: a list of pairs, whose field names differ by resource.
-macro_rules! pair_list {
-    ($module:ident, $case:literal) => {
-        pub(crate) mod $module {
-            use serde::{Deserialize, Deserializer, Serialize, Serializer};
+/// Attributes in JSON, where upstream has them as a list of pairs.
+pub(crate) mod pairs {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-            #[derive(Serialize, Deserialize)]
-            #[serde(rename_all = $case)]
-            struct Pair<T> {
-                key: T,
-                value: T,
-            }
+    use super::Attributes;
 
-            pub fn serialize<S: Serializer>(map: &super::Attributes, to: S) -> Result<S::Ok, S::Error> {
-                to.collect_seq(map.iter().map(|(key, value)| Pair { key, value }))
-            }
+    #[derive(Serialize, Deserialize)]
+    struct Pair<T> {
+        key: T,
+        value: T,
+    }
 
-            pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<super::Attributes, D::Error> {
-                let pairs = Vec::<Pair<String>>::deserialize(from)?;
-                Ok(pairs.into_iter().map(|pair| (pair.key, pair.value)).collect())
-            }
-        }
-    };
+    pub fn serialize<S: Serializer>(attributes: &Attributes, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(attributes.iter().map(|(key, value)| Pair { key, value }))
+    }
+
+    /// A listener's pairs alone have capitalised field names.
+    pub fn capitalised<S: Serializer>(attributes: &Attributes, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(attributes.iter().map(|(key, value)| serde_json::json!({"Key": key, "Value": value})))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Attributes, D::Error> {
+        let pairs = Vec::<Pair<String>>::deserialize(from)?;
+        Ok(pairs.into_iter().map(|pair| (pair.key, pair.value)).collect())
+    }
 }
-pair_list!(pairs, "lowercase");
-pair_list!(capitalised_pairs, "PascalCase");
