@@ -1,0 +1,70 @@
+//! Adds and removes one finalizer without disturbing the others.
+
+use std::fmt::Debug;
+
+use kube::api::{Patch, PatchParams};
+use kube::core::{NamespaceResourceScope, ObjectMeta};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+const CONFLICT_RETRIES: u32 = 5;
+
+/// A namespaced kind.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+
+/// Returns whether the object now carries `finalizer`. It cannot if it is gone, was replaced by another of
+/// its name, or is being deleted: then nothing may be created for it.
+pub async fn add<K: Kind>(client: &Client, meta: &ObjectMeta, finalizer: &str) -> kube::Result<bool> {
+    set::<K>(client, meta, finalizer, true).await
+}
+
+pub async fn remove<K: Kind>(client: &Client, meta: &ObjectMeta, finalizer: &str) -> kube::Result<()> {
+    set::<K>(client, meta, finalizer, false).await.map(drop)
+}
+
+async fn set<K: Kind>(
+    client: &Client,
+    known: &ObjectMeta,
+    finalizer: &str,
+    wanted: bool,
+) -> kube::Result<bool> {
+    let carries = |meta: &ObjectMeta| meta.finalizers.iter().flatten().any(|name| name == finalizer);
+    // A stale copy can lack a finalizer that was just added, so a removal is always checked.
+    if wanted && carries(known) {
+        return Ok(true);
+    }
+    let api = Api::<K>::namespaced(client.clone(), known.namespace.as_deref().unwrap_or_default());
+    let name = known.name.as_deref().unwrap_or_default();
+    let mut conflicts = 0;
+    loop {
+        let Some(live) = api.get_metadata_opt(name).await?.map(|object| object.metadata) else {
+            return Ok(false);
+        };
+        if known.uid.is_some() && known.uid != live.uid {
+            return Ok(false);
+        }
+        if carries(&live) == wanted || (wanted && live.deletion_timestamp.is_some()) {
+            return Ok(carries(&live));
+        }
+        let others = live.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != finalizer);
+        let finalizers: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
+        let patch = json!({"metadata": {"resourceVersion": live.resource_version, "finalizers": finalizers}});
+        match api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Ok(_) => return Ok(wanted),
+            Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(false),
+            Err(kube::Error::Api(status)) if status.is_conflict() && conflicts < CONFLICT_RETRIES => {
+                conflicts += 1
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! What a store holds, and who hears of changes to it. No I/O.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::Key;
+
+type Observer<T> = Box<dyn Fn(&Key, Option<&Arc<T>>, Option<&Arc<T>>) + Send>;
+
+pub(super) struct Contents<T> {
+    objects: RwLock<BTreeMap<Key, Arc<T>>>,
+    unreadable: RwLock<BTreeMap<Key, String>>,
+    /// Indexes first, then subscribers. Held for a whole change, so that a new observer misses none.
+    observers: Mutex<Vec<Observer<T>>>,
+}
+
+impl<T> Default for Contents<T> {
+    fn default() -> Self {
+        Self { objects: RwLock::default(), unreadable: RwLock::default(), observers: Mutex::default() }
+    }
+}
+
+impl<T: PartialEq + Send + Sync + 'static> Contents<T> {
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.objects.read().get(key).cloned()
+    }
+
+    pub fn list(&self) -> Vec<Arc<T>> {
+        self.objects.read().values().cloned().collect()
+    }
+
+    pub fn list_in(&self, namespace: &str) -> Vec<Arc<T>> {
+        let objects = self.objects.read();
+        let from_first = objects.range(Key::new(namespace, "")..);
+        from_first.take_while(|(key, _)| key.namespace == namespace).map(|(_, value)| value.clone()).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.read().len()
+    }
+
+    pub fn unreadable(&self, key: &Key) -> Option<String> {
+        self.unreadable.read().get(key).cloned()
+    }
+
+    pub fn unreadable_keys(&self) -> Vec<Key> {
+        self.unreadable.read().keys().cloned().collect()
+    }
+
+    pub fn put(&self, key: &Key, value: T) {
+        let observers = self.observers.lock();
+        let old = self.get(key);
+        if old.as_deref() == Some(&value) {
+            self.unreadable.write().remove(key);
+            return;
+        }
+        let new = Arc::new(value);
+        self.objects.write().insert(key.clone(), new.clone());
+        self.unreadable.write().remove(key);
+        observers.iter().for_each(|observer| observer(key, old.as_ref(), Some(&new)));
+    }
+
+    /// Returns whether this is news.
+    pub fn mark_unreadable(&self, key: &Key, reason: &str) -> bool {
+        self.unreadable.write().insert(key.clone(), reason.to_owned()).is_none()
+    }
+
+    pub fn remove(&self, key: &Key) {
+        let observers = self.observers.lock();
+        self.unreadable.write().remove(key);
+        let old = self.objects.write().remove(key);
+        if old.is_some() {
+            observers.iter().for_each(|observer| observer(key, old.as_ref(), None));
+        }
+    }
+
+    /// Removes whatever a complete list did not hold.
+    pub fn keep_only(&self, listed: &HashSet<Key>) {
+        self.unreadable.write().retain(|key, _| listed.contains(key));
+        let vanished: Vec<Key> =
+            self.objects.read().keys().filter(|key| !listed.contains(key)).cloned().collect();
+        vanished.iter().for_each(|key| self.remove(key));
+    }
+
+    pub fn subscribe(&self, subscriber: impl Fn(&Key, Option<&T>, Option<&T>) + Send + 'static) {
+        let observer: Observer<T> =
+            Box::new(move |key, old, new| subscriber(key, old.map(Arc::as_ref), new.map(Arc::as_ref)));
+        let mut observers = self.observers.lock();
+        self.replay(&observer);
+        observers.push(observer);
+    }
+
+    pub fn index<I>(&self, terms: impl Fn(&T) -> Vec<I> + Send + 'static) -> Index<I, T>
+    where
+        I: Eq + Hash + Send + Sync + 'static,
+    {
+        let index = Index(Arc::default());
+        let filed = index.0.clone();
+        let observer: Observer<T> = Box::new(move |key, old, new| {
+            let mut filed = filed.write();
+            for term in old.map(|old| terms(old)).unwrap_or_default() {
+                let Some(objects) = filed.get_mut(&term) else { continue };
+                objects.remove(key);
+                if objects.is_empty() {
+                    filed.remove(&term);
+                }
+            }
+            let Some(new) = new else { return };
+            for term in terms(new) {
+                filed.entry(term).or_default().insert(key.clone(), new.clone());
+            }
+        });
+        let mut observers = self.observers.lock();
+        self.replay(&observer);
+        observers.insert(0, observer);
+        index
+    }
+
+    fn replay(&self, observer: &Observer<T>) {
+        // A copy, so that the observer may read the store.
+        let objects = self.objects.read().clone();
+        objects.iter().for_each(|(key, value)| observer(key, None, Some(value)));
+    }
+}
+
+type Filed<I, T> = HashMap<I, BTreeMap<Key, Arc<T>>>;
+
+/// A store's objects by something other than their key.
+pub struct Index<I, T>(Arc<RwLock<Filed<I, T>>>);
+
+impl<I, T> Clone for Index<I, T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<I: Eq + Hash, T> Index<I, T> {
+    /// The objects filed under `term`, in key order.
+    pub fn get(&self, term: &I) -> Vec<Arc<T>> {
+        self.0.read().get(term).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
+    }
+
+    pub fn keys(&self, term: &I) -> Vec<Key> {
+        self.0.read().get(term).map(|objects| objects.keys().cloned().collect()).unwrap_or_default()
+    }
+
+    /// Every term under which something is filed, in no order.
+    pub fn terms(&self) -> Vec<I>
+    where
+        I: Clone,
+    {
+        self.0.read().keys().cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Heard = Arc<Mutex<Vec<(Option<u32>, Option<u32>)>>>;
+
+    fn listen(contents: &Contents<u32>) -> Heard {
+        let heard = Heard::default();
+        let log = heard.clone();
+        contents.subscribe(move |_, old, new| log.lock().push((old.copied(), new.copied())));
+        heard
+    }
+
+    #[test]
+    fn a_subscriber_hears_what_was_there_and_then_only_real_changes() {
+        let (contents, key) = (Contents::default(), Key::new("a", "x"));
+        contents.put(&key, 1);
+        let heard = listen(&contents);
+        contents.put(&key, 1);
+        contents.put(&key, 2);
+        contents.keep_only(&HashSet::new());
+        assert_eq!(*heard.lock(), [(None, Some(1)), (Some(1), Some(2)), (Some(2), None)]);
+    }
+
+    #[test]
+    fn an_unreadable_object_does_not_look_deleted() {
+        let (contents, key) = (Contents::default(), Key::new("a", "x"));
+        contents.put(&key, 1);
+        contents.mark_unreadable(&key, "bad port");
+        contents.keep_only(&HashSet::from([key.clone()]));
+        assert_eq!(contents.get(&key).as_deref(), Some(&1));
+        assert_eq!(contents.unreadable(&key).as_deref(), Some("bad port"));
+        contents.put(&key, 1);
+        assert_eq!(contents.unreadable(&key), None);
+    }
+
+    #[test]
+    fn an_index_is_current_when_earlier_subscribers_run() {
+        let contents = Contents::<u32>::default();
+        let slot: Arc<Mutex<Option<Index<u32, u32>>>> = Arc::default();
+        let (seen, index) = (Arc::new(Mutex::new(Vec::new())), slot.clone());
+        let log = seen.clone();
+        contents.subscribe(move |_, _, _| log.lock().push(index.lock().as_ref().unwrap().get(&1).len()));
+        *slot.lock() = Some(contents.index(|value| vec![value % 2]));
+        contents.put(&Key::new("a", "x"), 3);
+        contents.put(&Key::new("a", "x"), 4);
+        assert_eq!(*seen.lock(), [1, 0]);
+    }
+
+    #[test]
+    fn a_namespace_does_not_include_those_that_it_prefixes() {
+        let contents = Contents::default();
+        for (namespace, value) in [("a", 1), ("ab", 2), ("", 3)] {
+            contents.put(&Key::new(namespace, "x"), value);
+        }
+        assert_eq!(contents.list_in("a"), [Arc::new(1)]);
+    }
+}

@@ -1,0 +1,353 @@
+//! Lists a kind page by page, then follows its changes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::AsyncBufReadExt;
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::core::{Request, Status};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::contents::Contents;
+use crate::health::Condition;
+use crate::{Key, error_chain};
+
+const PAGE_SIZE: u32 = 250;
+/// The server ends each watch after this long, so a longer silence is a dead connection.
+const WATCH_SECONDS: u32 = 120;
+const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+const UNREADY_AFTER: Duration = Duration::from_secs(60);
+const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);
+
+/// Which objects of a kind to watch.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    All,
+    Namespace(String),
+    /// One object, which RBAC can grant by name.
+    Named(Key),
+}
+
+impl Scope {
+    /// One namespace, or all of them.
+    pub fn within(namespace: Option<&str>) -> Self {
+        namespace.map_or(Self::All, |namespace| Self::Namespace(namespace.to_owned()))
+    }
+
+    pub(super) fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::All => None,
+            Self::Namespace(namespace) | Self::Named(Key { namespace, .. }) => {
+                Some(namespace.as_str()).filter(|namespace| !namespace.is_empty())
+            }
+        }
+    }
+
+    pub(super) fn field_selector(&self) -> Option<String> {
+        let Self::Named(key) = self else { return None };
+        // The name may come from an annotation, and must not add terms of its own.
+        let name = key.name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Some(format!("metadata.name={name}"))
+    }
+}
+
+/// Why a list or watch failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct WatchError {
+    /// The HTTP status, if the API server answered.
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+impl WatchError {
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    /// The server no longer has, or does not yet have, the version that we asked to resume from.
+    fn needs_relist(&self) -> bool {
+        self.code == Some(410) || (self.code == Some(504) && self.message.contains("resource version"))
+    }
+
+    fn other(error: impl std::error::Error + 'static) -> Self {
+        Self { code: None, message: error_chain(&error) }
+    }
+}
+
+impl From<Status> for WatchError {
+    fn from(status: Status) -> Self {
+        Self { code: Some(status.code), message: status.message }
+    }
+}
+
+impl From<kube::Error> for WatchError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => (*status).into(),
+            other => Self::other(other),
+        }
+    }
+}
+
+#[derive(Default)]
+struct State {
+    synced: bool,
+    failing: Option<(Instant, WatchError)>,
+}
+
+/// How a watch is doing.
+pub(super) struct Progress {
+    resource: String,
+    state: watch::Sender<State>,
+    listeners: Mutex<Vec<Box<dyn Fn() + Send>>>,
+}
+
+impl Progress {
+    pub fn new(resource: String) -> Self {
+        Self { resource, state: watch::Sender::default(), listeners: Mutex::default() }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.state.borrow().synced
+    }
+
+    pub fn failure(&self) -> Option<WatchError> {
+        self.state.borrow().failing.as_ref().map(|(_, error)| error.clone())
+    }
+
+    pub async fn synced(&self) {
+        // `self` holds the sender, so the wait cannot fail.
+        let _ = self.state.subscribe().wait_for(|state| state.synced).await;
+    }
+
+    pub async fn settled(&self) -> Result<(), WatchError> {
+        let _ = self.state.subscribe().wait_for(|state| state.synced || state.failing.is_some()).await;
+        self.failure().map_or(Ok(()), Err)
+    }
+
+    pub fn on_failure_change(&self, listener: impl Fn() + Send + 'static) {
+        self.listeners.lock().push(Box::new(listener));
+    }
+
+    pub fn condition(&self) -> Condition {
+        self.condition_at(Instant::now())
+    }
+
+    fn condition_at(&self, now: Instant) -> Condition {
+        let state = self.state.borrow();
+        let Some((since, error)) = &state.failing else {
+            return match state.synced {
+                true => Condition::Fine,
+                false => Condition::Unready(format!("still listing {}", self.resource)),
+            };
+        };
+        let problem = format!("cannot watch {}: {error}", self.resource);
+        match now.saturating_duration_since(*since) {
+            age if age >= DEAD_AFTER => Condition::Dead(problem),
+            age if age >= UNREADY_AFTER || !state.synced => Condition::Unready(problem),
+            _ => Condition::Fine,
+        }
+    }
+
+    /// Listing and watching are separate permissions, so only a running watch ends a later failure.
+    fn listed(&self) {
+        if !self.is_synced() {
+            self.recovered();
+        }
+    }
+
+    fn recovered(&self) {
+        let before = self.state.send_replace(State { synced: true, failing: None });
+        if before.failing.is_some() {
+            tracing::info!(resource = self.resource, "watch recovered");
+            self.listeners.lock().iter().for_each(|listener| listener());
+        }
+    }
+
+    fn failed(&self, error: WatchError) {
+        let is_news = self.failure().is_none_or(|before| before.code != error.code);
+        if is_news {
+            tracing::warn!(resource = self.resource, %error, "watch failed; retrying");
+        }
+        self.state.send_modify(|state| {
+            let since = state.failing.take().map_or_else(Instant::now, |(since, _)| since);
+            state.failing = Some((since, error));
+        });
+        if is_news {
+            self.listeners.lock().iter().for_each(|listener| listener());
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+type Decode<T> = Box<dyn Fn(&str) -> serde_json::Result<T> + Send + Sync>;
+
+pub(super) struct Watcher<T> {
+    pub client: Client,
+    pub request: Request,
+    pub field_selector: Option<String>,
+    pub decode: Decode<T>,
+    pub contents: Arc<Contents<T>>,
+    pub progress: Arc<Progress>,
+}
+
+impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
+    pub async fn run(self) {
+        let mut resume_from = None;
+        let mut pause = FIRST_RETRY;
+        loop {
+            let started = Instant::now();
+            match self.list_and_watch(&mut resume_from).await {
+                Ok(()) => {}
+                Err(error) if error.needs_relist() => {
+                    tracing::debug!(resource = self.progress.resource, "watch expired; listing again");
+                    resume_from = None;
+                }
+                Err(error) => self.progress.failed(error),
+            }
+            if started.elapsed() > LAST_RETRY {
+                pause = FIRST_RETRY;
+            } else {
+                sleep(pause).await;
+                pause = LAST_RETRY.min(pause * 2);
+            }
+        }
+    }
+
+    async fn list_and_watch(&self, resume_from: &mut Option<String>) -> Result<(), WatchError> {
+        let version = match resume_from {
+            Some(version) => version,
+            None => resume_from.insert(self.list().await?),
+        };
+        self.follow(version).await
+    }
+
+    async fn list(&self) -> Result<String, WatchError> {
+        let mut params =
+            ListParams { field_selector: self.field_selector.clone(), ..Default::default() }.limit(PAGE_SIZE);
+        let mut listed = HashSet::new();
+        loop {
+            let request = self.request.list(&params).map_err(WatchError::other)?;
+            let text = timeout(SILENCE_LIMIT, self.client.request_text(request)).await;
+            let text = text.map_err(WatchError::other)??;
+            let page: Page = serde_json::from_str(&text).map_err(WatchError::other)?;
+            for object in page.items.unwrap_or_default() {
+                let (key, _) = identify(object)?;
+                self.put(&key, object);
+                listed.insert(key);
+            }
+            if page.metadata.r#continue.is_empty() {
+                self.contents.keep_only(&listed);
+                self.progress.listed();
+                return Ok(page.metadata.resource_version);
+            }
+            params.continue_token = Some(page.metadata.r#continue);
+        }
+    }
+
+    async fn follow(&self, version: &mut String) -> Result<(), WatchError> {
+        let params = WatchParams { field_selector: self.field_selector.clone(), ..Default::default() };
+        let request =
+            self.request.watch(&params.timeout(WATCH_SECONDS), version).map_err(WatchError::other)?;
+        let mut stream = std::pin::pin!(self.client.request_stream(request).await?);
+        self.progress.recovered();
+        loop {
+            let mut line = String::new();
+            let read = timeout(SILENCE_LIMIT, stream.read_line(&mut line)).await;
+            if read.map_err(WatchError::other)?.map_err(WatchError::other)? == 0 {
+                return Ok(());
+            }
+            let event: Event = serde_json::from_str(&line).map_err(WatchError::other)?;
+            if event.r#type == "ERROR" {
+                let status: Status = serde_json::from_str(event.object.get()).map_err(WatchError::other)?;
+                return Err(status.into());
+            }
+            let (key, reached) = identify(event.object)?;
+            match event.r#type {
+                "ADDED" | "MODIFIED" => self.put(&key, event.object),
+                "DELETED" => self.contents.remove(&key),
+                _ => {}
+            }
+            *version = reached;
+        }
+    }
+
+    fn put(&self, key: &Key, object: &RawValue) {
+        match (self.decode)(object.get()) {
+            Ok(value) => self.contents.put(key, value),
+            Err(error) => {
+                if self.contents.mark_unreadable(key, &error.to_string()) {
+                    let resource = &self.progress.resource;
+                    tracing::warn!(resource, object = %key, %error, "cannot decode an object; leaving it alone");
+                }
+            }
+        }
+    }
+}
+
+fn identify(object: &RawValue) -> Result<(Key, String), WatchError> {
+    let Header { metadata } = serde_json::from_str(object.get()).map_err(WatchError::other)?;
+    Ok((Key::new(metadata.namespace, metadata.name), metadata.resource_version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_watch_first_fails_readiness_and_then_liveness() {
+        let progress = Progress::new("pods".to_owned());
+        assert_eq!(progress.condition(), Condition::Unready("still listing pods".to_owned()));
+        progress.listed();
+        progress.failed(WatchError { code: Some(403), message: "forbidden".to_owned() });
+        progress.listed();
+        let (now, problem) = (Instant::now(), "cannot watch pods: forbidden".to_owned());
+        assert_eq!(progress.condition_at(now), Condition::Fine);
+        assert_eq!(progress.condition_at(now + UNREADY_AFTER), Condition::Unready(problem.clone()));
+        assert_eq!(progress.condition_at(now + DEAD_AFTER), Condition::Dead(problem));
+        progress.recovered();
+        assert_eq!(progress.condition_at(now + DEAD_AFTER), Condition::Fine);
+    }
+
+    #[test]
+    fn a_name_cannot_add_terms_to_the_field_selector() {
+        let scope = Scope::Named(Key::new("a", "x,type=y"));
+        assert_eq!(scope.field_selector().unwrap(), r"metadata.name=x\,type\=y");
+    }
+}
