@@ -16,6 +16,9 @@ pub const LEGACY_CLUSTER: &str = "ingress.k8s.aws/cluster";
 /// The tag, key and value, that marks the shared backend security group.
 pub const BACKEND_SECURITY_GROUP: (&str, &str) = ("elbv2.k8s.aws/resource", "backend-sg");
 
+/// Marks a resource that was kept on purpose when its owner went, so that nothing collects it.
+pub const RETAINED: &str = "albatross/retained";
+
 /// Keys that carry ownership, which no flag may name.
 pub const RESERVED: [&str; 10] = [
     CLUSTER,
