@@ -1,0 +1,138 @@
+//! Our copy of one of AWS's token buckets, which learns from AWS's replies.
+//!
+//! It starts at the documented rate. An account's limit may be higher, so while calls wait, one at a
+//! time goes without a token: enough such probes succeeding proves it. The account is also shared, so
+//! any other throttling slows the bucket, and time restores it.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Priority;
+
+/// Calls reach AWS unevenly, so the last of its tokens are never counted on.
+const USABLE: f64 = 0.9;
+/// The share of tokens that background work leaves, so that a fresh change finds some.
+const RESERVE: f64 = 0.15;
+/// The ratio between the two read limits that AWS documents.
+const RAISE: f64 = 5.0;
+const HIGHEST_SCALE: f64 = RAISE * RAISE;
+const PROBE_PAUSE: Duration = Duration::from_secs(15 * 60);
+const SLOWDOWN: f64 = 0.6;
+const LOWEST_PACE: f64 = 0.01;
+const RECOVERY_PER_SECOND: f64 = 0.005;
+/// Calls that were sent together are throttled together, and count once.
+const ONE_EPISODE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Bucket {
+    per_second: f64,
+    burst: f64,
+    /// Whether AWS may allow more. A user's own limit is never passed.
+    may_be_higher: bool,
+    /// How many times the documented limit AWS has been seen to allow.
+    scale: f64,
+    /// The share of that which others in the account leave to us.
+    pace: f64,
+    tokens: f64,
+    refilled_at: Instant,
+    slowed_at: Option<Instant>,
+    probe_in_flight: bool,
+    probes_passed: u32,
+    probe_after: Instant,
+}
+
+impl Bucket {
+    pub fn documented(per_second: f64, burst: f64, now: Instant) -> Self {
+        Self { may_be_higher: true, ..Self::fixed(per_second, burst * USABLE, now) }
+    }
+
+    pub fn fixed(per_second: f64, burst: f64, now: Instant) -> Self {
+        Self {
+            per_second,
+            burst,
+            may_be_higher: false,
+            scale: 1.0,
+            pace: 1.0,
+            tokens: burst.max(1.0),
+            refilled_at: now,
+            slowed_at: None,
+            probe_in_flight: false,
+            probes_passed: 0,
+            probe_after: now,
+        }
+    }
+
+    fn rate(&self) -> f64 {
+        self.per_second * self.scale * self.pace
+    }
+
+    fn capacity(&self) -> f64 {
+        (self.burst * self.scale * self.pace).max(1.0)
+    }
+
+    fn needed(&self, priority: Priority) -> f64 {
+        if priority <= Priority::Change { 1.0 } else { 1.0 + (self.capacity() - 1.0) * RESERVE }
+    }
+
+    pub fn refill(&mut self, now: Instant) {
+        let elapsed = now.duration_since(self.refilled_at).as_secs_f64();
+        self.refilled_at = now;
+        self.pace = (self.pace + elapsed * RECOVERY_PER_SECOND).min(1.0);
+        self.tokens = (self.tokens + elapsed * self.rate()).min(self.capacity());
+        if self.tokens >= self.capacity() {
+            // AWS's bucket has had time to fill too, so earlier probes prove nothing.
+            self.probes_passed = 0;
+        }
+    }
+
+    pub fn has_token(&self, priority: Priority) -> bool {
+        self.tokens >= self.needed(priority)
+    }
+
+    /// Seconds until a call of this priority finds a token.
+    pub fn shortfall(&self, priority: Priority) -> f64 {
+        (self.needed(priority) - self.tokens).max(0.0) / self.rate()
+    }
+
+    pub fn take(&mut self) {
+        self.tokens -= 1.0;
+    }
+
+    pub fn may_probe(&self, now: Instant) -> bool {
+        self.may_be_higher && !self.probe_in_flight && self.scale < HIGHEST_SCALE && now >= self.probe_after
+    }
+
+    pub fn start_probe(&mut self) {
+        self.probe_in_flight = true;
+    }
+
+    pub fn end_probe(&mut self, passed: bool) {
+        self.probe_in_flight = false;
+        self.probes_passed += u32::from(passed);
+        // More than the tokens that we held back could explain.
+        if f64::from(self.probes_passed) >= (self.capacity() / 2.0).max(8.0) {
+            self.probes_passed = 0;
+            self.scale *= RAISE;
+        }
+    }
+
+    /// Whether our own probes can explain a throttled call.
+    pub fn is_probing(&self) -> bool {
+        self.probe_in_flight || self.probes_passed > 0
+    }
+
+    pub fn throttled(&mut self, now: Instant) {
+        let same_episode = self.slowed_at.is_some_and(|at| now.duration_since(at) < ONE_EPISODE);
+        if !same_episode {
+            self.slowed_at = Some(now);
+            if !self.is_probing() {
+                self.pace = (self.pace * SLOWDOWN).max(LOWEST_PACE);
+            }
+        }
+        // A debt, so that AWS's bucket, now empty, regains the margin that ours assumes.
+        self.tokens = self.tokens.min(-self.capacity() * (1.0 - USABLE));
+        self.probes_passed = 0;
+        self.probe_after = now + PROBE_PAUSE;
+    }
+}

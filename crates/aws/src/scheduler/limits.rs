@@ -1,0 +1,77 @@
+//! Which buckets a call draws on.
+
+use tokio::time::Instant;
+
+use super::bucket::Bucket;
+use crate::{Service, Throttle};
+
+/// The operations that one of AWS's documented buckets counts.
+#[derive(Clone, Copy, Debug)]
+enum Operations {
+    Named(&'static [&'static str]),
+    /// Writes that no bucket earlier in the table counts.
+    OtherWrites,
+    Reads,
+    All,
+}
+
+/// Service, operations, calls a second and burst. The most specific come first. AWS gives two limits
+/// for ELBv2's reads; the lower equals the account's, and [`Bucket`] finds out if the higher holds.
+const DOCUMENTED: [(Service, Operations, f64, f64); 15] = {
+    use Operations::{All, Named, OtherWrites, Reads};
+    use Service::{Acm, Ec2, Elb, WafRegional, Wafv2};
+    const ASSOCIATE: Operations = Named(&["AssociateWebACL", "DisassociateWebACL"]);
+    const LOOK_UP: Operations = Named(&["GetWebACLForResource"]);
+    [
+        (Elb, Named(&["CreateLoadBalancer", "SetSubnets"]), 0.2, 10.0),
+        (Elb, Named(&["RegisterTargets", "DeregisterTargets"]), 4.0, 20.0),
+        (Elb, Named(&["DescribeTrustStores"]), 10.0, 40.0),
+        (Elb, OtherWrites, 3.0, 20.0),
+        (Elb, All, 10.0, 40.0),
+        (Ec2, Named(&["AuthorizeSecurityGroupIngress", "RevokeSecurityGroupIngress"]), 5.0, 50.0),
+        (Ec2, Named(&["CreateTags", "DeleteTags"]), 10.0, 100.0),
+        (Ec2, OtherWrites, 5.0, 50.0),
+        (Ec2, Reads, 20.0, 100.0),
+        (Acm, Named(&["ListCertificates"]), 8.0, 8.0),
+        (Acm, Named(&["DescribeCertificate"]), 10.0, 10.0),
+        (Wafv2, ASSOCIATE, 0.5, 1.0),
+        (Wafv2, LOOK_UP, 1.0, 1.0),
+        (WafRegional, ASSOCIATE, 0.5, 1.0),
+        (WafRegional, LOOK_UP, 1.0, 1.0),
+    ]
+};
+
+/// AWS's documented buckets, followed by the user's.
+#[derive(Debug)]
+pub(super) struct Limits(pub Vec<Throttle>);
+
+impl Limits {
+    pub fn buckets(&self, now: Instant) -> Vec<Bucket> {
+        let documented = DOCUMENTED.iter().map(|&(_, _, rate, burst)| Bucket::documented(rate, burst, now));
+        let given = self.0.iter().map(|limit| Bucket::fixed(limit.per_second, limit.burst.into(), now));
+        documented.chain(given).collect()
+    }
+
+    /// The indexes, among [`Self::buckets`], of those that count this call.
+    pub fn of(&self, service: Service, action: &str, is_write: bool) -> Vec<usize> {
+        if self.0.iter().any(|limit| limit.service == service) {
+            let counts = |limit: &Throttle| limit.service == service && limit.operations.is_match(action);
+            let given = (DOCUMENTED.len()..).zip(&self.0);
+            return given.filter(|(_, limit)| counts(limit)).map(|(index, _)| index).collect();
+        }
+        let mut found = Vec::new();
+        for (index, (_, operations, ..)) in DOCUMENTED.iter().enumerate().filter(|(_, row)| row.0 == service)
+        {
+            let counts = match operations {
+                Operations::Named(names) => names.contains(&action),
+                Operations::OtherWrites => is_write && found.is_empty(),
+                Operations::Reads => !is_write,
+                Operations::All => true,
+            };
+            if counts {
+                found.push(index);
+            }
+        }
+        found
+    }
+}
