@@ -1,0 +1,115 @@
+{{/* A value as its flag takes it. Empty if it is unset. */}}
+{{- define "albatross.flagValue" -}}
+{{- if kindIs "map" . }}
+  {{- $pairs := list }}
+  {{- range $key, $value := . }}
+    {{- $pairs = append $pairs (printf "%s=%s" $key (include "albatross.flagValue" $value)) }}
+  {{- end }}
+  {{- include "albatross.flagValue" $pairs }}
+{{- else if kindIs "slice" . }}
+  {{- $fields := list }}
+  {{- range . }}
+    {{- $text := toString . }}
+    {{- $fields = append $fields (ternary (printf `"%s"` (replace `"` `""` $text)) $text (regexMatch `[,"]` $text)) }}
+  {{- end }}
+  {{- join "," $fields }}
+{{- else if kindIs "float64" . }}
+  {{- toJson . }}
+{{- else if not (kindIs "invalid" .) }}
+  {{- . }}
+{{- end }}
+{{- end }}
+
+{{- define "albatross.refuseUnsupported" -}}
+{{- $gates := dig "controllerConfig" "featureGates" dict .Values.AsMap | default dict }}
+{{- $hint := "Unset it, or set allowUnsupported=true to install without the feature." }}
+{{- range $gate, $feature := dict
+  "ALBGatewayAPI" "Gateway API"
+  "NLBGatewayAPI" "Gateway API"
+  "GatewayListenerSet" "Gateway API"
+  "GlobalAcceleratorController" "Global Accelerator"
+  "ALBTargetControlAgent" "target control agent injection"
+  "EnableCertificateManagement" "ACM certificate issuance"
+}}
+  {{- if has (get $gates $gate | toString | lower) (list "true" "t" "1") }}
+    {{- fail (printf "controllerConfig.featureGates.%s: albatross has no %s. %s" $gate $feature $hint) }}
+  {{- end }}
+{{- end }}
+{{- if (.Values.certManagement).defaultPCAARN }}
+  {{- fail (printf "certManagement.defaultPCAARN: albatross has no ACM certificate issuance. %s" $hint) }}
+{{- end }}
+{{- end }}
+
+{{- define "albatross.args" -}}
+{{- if not .Values.allowUnsupported }}{{ include "albatross.refuseUnsupported" . }}{{ end }}
+{{- $v := .Values }}
+{{- $flags := dict
+  "allow-replacement" $v.allowReplacement
+  "allow-unsupported" $v.allowUnsupported
+  "allowed-certificate-authority-arns" ($v.certDiscovery).allowedCertificateAuthorityARNs
+  "aws-api-endpoints" $v.awsApiEndpoints
+  "aws-api-throttle" (join "," $v.awsApiThrottle)
+  "aws-max-retries" $v.awsMaxRetries
+  "aws-read-lag" $v.awsReadLag
+  "aws-region" (tpl ($v.region | default "") .)
+  "aws-vpc-id" (tpl ($v.vpcId | default "") .)
+  "aws-vpc-tags" $v.vpcTags
+  "backend-security-group" $v.backendSecurityGroup
+  "cluster-name" (tpl ($v.clusterName | default "") . | required "clusterName is required: set it to the cluster's name")
+  "default-load-balancer-scheme" $v.defaultLoadBalancerScheme
+  "default-ssl-policy" $v.defaultSSLPolicy
+  "default-tags" $v.defaultTags
+  "default-target-type" $v.defaultTargetType
+  "delete-orphans" $v.deleteOrphans
+  "disable-ingress-class-annotation" $v.disableIngressClassAnnotation
+  "disable-ingress-group-name-annotation" $v.disableIngressGroupNameAnnotation
+  "disable-restricted-sg-rules" $v.disableRestrictedSecurityGroupRules
+  "drift-scan-interval" $v.driftScanInterval
+  "enable-backend-security-group" $v.enableBackendSecurityGroup
+  "enable-endpoint-slices" $v.enableEndpointSlices
+  "enable-manage-backend-security-group-rules" $v.enableManageBackendSecurityGroupRules
+  "enable-pod-readiness-gate-inject" $v.enablePodReadinessGateInject
+  "enable-shield" $v.enableShield
+  "enable-waf" $v.enableWaf
+  "enable-wafv2" $v.enableWafv2
+  "enforce-class-policy" $v.enforceClassPolicy
+  "external-managed-tags" $v.externalManagedTags
+  "feature-gates" ($v.controllerConfig).featureGates
+  "ingress-class" $v.ingressClass
+  "ingress-max-concurrent-reconciles" $v.ingressMaxConcurrentReconciles
+  "load-balancer-class" $v.loadBalancerClass
+  "log-level" $v.logLevel
+  "max-targets-per-target-group" $v.maxTargetsPerTargetGroup
+  "metrics-bind-addr" $v.metricsBindAddr
+  "orphan-grace-period" $v.orphanGracePeriod
+  "required-secrets-label" $v.requiredSecretsLabel
+  "self-issued-webhook-cert" (ternary (include "albatross.webhook" .) "" (eq (include "albatross.issuer" .) "self"))
+  "self-issued-webhook-cert-lifetime" $v.selfIssuedWebhookCertLifetime
+  "service-max-concurrent-reconciles" $v.serviceMaxConcurrentReconciles
+  "service-target-eni-security-group-tags" $v.serviceTargetENISGTags
+  "targetgroupbinding-max-concurrent-reconciles" $v.targetgroupbindingMaxConcurrentReconciles
+  "tolerate-non-existent-backend-action" $v.tolerateNonExistentBackendAction
+  "tolerate-non-existent-backend-service" $v.tolerateNonExistentBackendService
+  "watch-namespace" $v.watchNamespace
+  "webhook-bind-port" $v.webhookBindPort
+}}
+{{- /* Passed on so that the controller logs that they have no effect. */}}
+{{- $unused := dict
+  "alb-gateway-max-concurrent-reconciles" $v.albGatewayMaxConcurrentReconciles
+  "default-pca-arn" ($v.certManagement).defaultPCAARN
+  "globalaccelerator-max-concurrent-reconciles" $v.globalAcceleratorMaxConcurrentReconciles
+  "globalaccelerator-max-exponential-backoff-delay" $v.globalAcceleratorMaxExponentialBackoffDelay
+  "lb-stabilization-monitor-interval" $v.lbStabilizationMonitorInterval
+  "nlb-gateway-max-concurrent-reconciles" $v.nlbGatewayMaxConcurrentReconciles
+  "sync-period" $v.syncPeriod
+  "targetgroupbinding-max-exponential-backoff-delay" $v.targetgroupbindingMaxExponentialBackoffDelay
+  "targetgroupbinding-requeue-duration" $v.targetgroupbindingRequeueDuration
+}}
+{{- $args := list }}
+{{- range list $flags $unused }}
+  {{- range $flag, $value := . }}
+    {{- with include "albatross.flagValue" $value }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- concat $args ($v.extraArgs | default list) | toYaml }}
+{{- end }}

@@ -1,0 +1,96 @@
+{{- $v := .Values }}
+{{- $both := list "CREATE" "UPDATE" }}
+{{- /* Finalizers, labels and status can change while the controller is down. */}}
+{{- $specChanged := "oldObject == null || object.?spec != oldObject.?spec" }}
+{{- $binding := dict "root" . "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "targetgroupbindings" "failurePolicy" "Fail" -}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "albatross.metadata" (list . (include "albatross.webhook" .) true) | nindent 2 }}
+  {{- with $v.serviceAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector: {{- include "albatross.selectorLabels" . | nindent 4 }}
+  ports:
+    - name: webhook-server
+      port: 443
+      targetPort: webhook-server
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "albatross.configurationMetadata" . | nindent 2 }}
+webhooks:
+  {{- include "albatross.hook" (merge (dict
+    "name" "mtargetgroupbinding" "path" "/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding" "operations" (list "CREATE")
+  ) $binding) | nindent 2 }}
+
+  {{- if ne (toString $v.enablePodReadinessGateInject) "false" }}
+  {{- $optedIn := dict "key" "elbv2.k8s.aws/pod-readiness-gate-inject" "operator" "In" "values" (list "enabled") }}
+  {{- include "albatross.hook" (dict
+    "root" . "name" "mpod" "path" "/mutate-v1-pod"
+    "group" "" "version" "v1" "resource" "pods" "operations" (list "CREATE")
+    "failurePolicy" $v.podMutatorWebhookConfig.failurePolicy
+    "namespaceSelector" (dict "matchExpressions" ($v.webhookNamespaceSelectors | default (list $optedIn)))
+    "objectSelector" (include "albatross.notSelf" (list . $v.objectSelector) | fromYaml)
+  ) | nindent 2 }}
+  {{- end }}
+
+  {{- if $v.enableServiceMutatorWebhook }}
+  {{- $config := $v.serviceMutatorWebhookConfig }}
+  {{- include "albatross.hook" (dict
+    "root" . "name" "mservice" "path" "/mutate-v1-service"
+    "group" "" "version" "v1" "resource" "services" "operations" $config.operations
+    "failurePolicy" $config.failurePolicy
+    "namespaceSelector" (dict "matchExpressions" $config.namespaceSelectors)
+    "objectSelector" $config.objectSelector
+    "conditions" (dict
+      "load-balancer" "object.spec.type == 'LoadBalancer'"
+      "no-class" "!has(object.spec.loadBalancerClass)"
+      "new-or-class-dropped" "oldObject == null || has(oldObject.spec.loadBalancerClass)")
+  ) | nindent 2 }}
+  {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "albatross.configurationMetadata" . | nindent 2 }}
+webhooks:
+  {{- include "albatross.hook" (merge (dict
+    "name" "vtargetgroupbinding" "path" "/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding" "operations" $both
+    "conditions" (dict "changed" $specChanged)
+  ) $binding) | nindent 2 }}
+
+  {{- include "albatross.hook" (dict
+    "root" . "name" "vingressclassparams" "path" "/validate-elbv2-k8s-aws-v1beta1-ingressclassparams"
+    "group" "elbv2.k8s.aws" "version" "v1beta1" "resource" "ingressclassparams" "operations" $both
+    "failurePolicy" "Fail" "clusterScoped" true
+    "objectSelector" (include "albatross.notSelf" (list . dict) | fromYaml)
+    "conditions" (dict "changed" $specChanged)
+  ) | nindent 2 }}
+
+  {{- if not $v.webhookConfig.disableIngressValidation }}
+  {{- $config := $v.webhookConfig }}
+  {{- $class := $v.ingressClass | default "alb" }}
+  {{- $annotation := "object.metadata.?annotations[?'kubernetes.io/ingress.class']" }}
+  {{- $ours := printf "%s.orValue(object.?spec.?ingressClassName.orValue('')) in %s" $annotation (prepend ($config.extraIngressClasses | default list) $class | toJson) }}
+  {{- $ingress := dict
+    "root" . "path" "/validate-networking-v1-ingress"
+    "group" "networking.k8s.io" "version" "v1" "resource" "ingresses" "operations" $both
+    "namespaceSelector" $config.ingressValidationNamespaceSelector
+    "objectSelector" $config.ingressValidationObjectSelector
+    "conditions" (dict
+      "changed" (printf "%s || object.metadata.?annotations != oldObject.metadata.?annotations" $specChanged)
+      "not-being-deleted" "!has(object.metadata.deletionTimestamp)")
+  }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "vingress" "failurePolicy" $config.ingressValdationFailurePolicy "conditions" (dict "ours" $ours)
+  ) $ingress) | nindent 2 }}
+
+  {{- /* Only the controller can tell whose any other IngressClass is, so this one never blocks when it is down. */}}
+  {{- include "albatross.hook" (merge (dict
+    "name" "vingress-other" "failurePolicy" "Ignore" "timeoutSeconds" 2
+    "conditions" (dict "not-known-to-be-ours" (printf "!(%s)" $ours) "no-class-annotation" (printf "!%s.hasValue()" $annotation))
+  ) $ingress) | nindent 2 }}
+  {{- end }}
