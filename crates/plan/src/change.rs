@@ -40,6 +40,8 @@ pub struct Change {
 pub struct Notice {
     pub resource: ResourceKey,
     pub message: String,
+    /// The plan will disturb requests, so the owner must be told before it is carried out.
+    pub disruptive: bool,
 }
 
 /// A change that is not made until a person acts.

@@ -1,13 +1,19 @@
 //! Models and observed state to changes, without I/O.
 
 mod apply;
+pub mod binding;
 mod binding_spec;
 mod change;
+mod forecast;
+pub mod matcher;
 mod op;
 mod policy;
+mod stack;
 
 pub use apply::apply;
 pub use binding_spec::binding_spec;
 pub use change::*;
+pub use forecast::forecast;
 pub use op::Unresolved;
 pub use policy::{Learnt, Policy};
+pub use stack::{forget_perishable, is_same_rule, is_warm_up, plan};

@@ -1,0 +1,180 @@
+//! A plan in the making.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use albatross_model::observed::Read;
+use albatross_model::{
+    Action, Gate, Model, Observed, ResourceKey, ResourceKind, Tags, TargetGroupToken, Token,
+};
+
+use super::tags::Tagged;
+use crate::op::Filler;
+use crate::{Change, Hold, HoldReason, Notice, Op, Outputs, Plan, Policy, Until, Wait};
+
+pub struct Draft<'a> {
+    pub model: &'a Model,
+    pub observed: &'a Observed,
+    pub policy: &'a Policy,
+    pub plan: Plan,
+    /// The live resources that stand for the model's.
+    known: Outputs,
+    creators: BTreeMap<ResourceKey, usize>,
+    /// The ARNs of the target groups that a live action names, at any weight.
+    attached: BTreeSet<&'a str>,
+    /// The change that a target group needs before its first request; unset while a read is missing.
+    pub preparing: BTreeMap<TargetGroupToken, Option<usize>>,
+    /// The resources whose tags are compared once all else is planned.
+    pub tagged: Vec<Tagged<'a>>,
+    /// The renumberings that wait for the tags of their rules.
+    pub renumberings: Vec<(ResourceKey, Op)>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(model: &'a Model, observed: &'a Observed, policy: &'a Policy) -> Self {
+        let actions = observed.listeners().flat_map(|listener| {
+            let of_rules = listener.rules.iter().flat_map(|rule| &rule.spec.actions);
+            listener.spec.default_actions.iter().chain(of_rules)
+        });
+        Self {
+            model,
+            observed,
+            policy,
+            plan: Plan::default(),
+            known: Outputs::default(),
+            creators: BTreeMap::new(),
+            attached: actions.flat_map(Action::target_groups).filter_map(Token::as_literal).collect(),
+            preparing: BTreeMap::new(),
+            tagged: Vec::new(),
+            renumberings: Vec::new(),
+        }
+    }
+
+    /// Adds a change, which also waits for those that create what it refers to, and returns its index.
+    pub fn push(&mut self, resource: &ResourceKey, mut op: Op, after: &[usize]) -> usize {
+        let index = self.plan.changes.len();
+        let missing = op.fill(&self.known);
+        let creators = missing.iter().filter_map(|resource| self.creators.get(resource));
+        let after = BTreeSet::from_iter(after.iter().chain(creators).copied()).into_iter().collect();
+        if op.creates() {
+            self.creators.insert(resource.clone(), index);
+        }
+        let destructive = op.is_destructive();
+        self.plan.changes.push(Change {
+            resource: resource.clone(),
+            op,
+            after,
+            destructive,
+            stages: Vec::new(),
+        });
+        index
+    }
+
+    /// Lets a live resource stand for one of the model's.
+    pub fn adopt(&mut self, resource: &ResourceKey, id: &str) {
+        self.known.insert(resource.clone(), id);
+    }
+
+    pub fn id_of(&self, kind: ResourceKind, resource_id: &str) -> Option<&str> {
+        self.known.get(&ResourceKey::new(kind, resource_id)).map(String::as_str)
+    }
+
+    pub fn creator(&self, kind: ResourceKind, resource_id: &str) -> Option<usize> {
+        self.creators.get(&ResourceKey::new(kind, resource_id)).copied()
+    }
+
+    /// Resolves references to the resources adopted so far.
+    pub fn filler(&self) -> Filler<'_> {
+        Filler::new(&self.known)
+    }
+
+    pub fn resolved<K: Clone>(&self, kind: ResourceKind, token: &Token<K>) -> Token<K> {
+        let mut token = token.clone();
+        self.filler().token(kind, &mut token);
+        token
+    }
+
+    pub fn is_attached(&self, target_group_arn: &str) -> bool {
+        self.attached.contains(target_group_arn)
+    }
+
+    /// The answer if it is known. If not, asks for it.
+    pub fn need<T>(&mut self, answer: &'a Option<T>, read: fn(String) -> Read, arn: &str) -> Option<&'a T> {
+        if answer.is_none() {
+            self.plan.reads.insert(read(arn.to_owned()));
+        }
+        answer.as_ref()
+    }
+
+    /// Waits, and says so, unless this wait has already reached its limit.
+    pub fn wait(
+        &mut self,
+        resource: &ResourceKey,
+        until: Until,
+        subject: &str,
+        limit: Option<Duration>,
+    ) -> bool {
+        let wait = Wait { until, subject: subject.to_owned(), limit };
+        if self.policy.learnt.expired.contains(&wait) {
+            return false;
+        }
+        let op = Op::Wait { wait };
+        if !self.plan.changes.iter().any(|change| change.op == op) {
+            self.push(resource, op, &[]);
+        }
+        true
+    }
+
+    pub fn notice(&mut self, resource: &ResourceKey, message: String) {
+        self.add_notice(Notice { resource: resource.clone(), message, disruptive: false });
+    }
+
+    /// Says that this plan will disturb requests.
+    pub fn announce(&mut self, resource: &ResourceKey, message: String) {
+        self.add_notice(Notice { resource: resource.clone(), message, disruptive: true });
+    }
+
+    fn add_notice(&mut self, notice: Notice) {
+        if !self.plan.notices.contains(&notice) {
+            self.plan.notices.push(notice);
+        }
+    }
+
+    pub fn hold(&mut self, resource: &ResourceKey, reason: HoldReason, message: String) {
+        self.plan.holds.push(Hold { resource: resource.clone(), reason, message });
+    }
+
+    pub fn gate(&self, gate: Gate) -> bool {
+        self.policy.settings.gates.is_on(gate)
+    }
+
+    /// All the tags that a resource should have.
+    pub fn tags(&self, resource: &ResourceKey, own: &Tags) -> Tags {
+        if matches!(resource.kind, ResourceKind::Listener | ResourceKind::Rule)
+            && !self.gate(Gate::ListenerRulesTagging)
+        {
+            return Tags::new();
+        }
+        let tracking = self.model.id.tracking_tags(&self.policy.settings.cluster_name, &resource.id);
+        own.clone().into_iter().chain(tracking).collect()
+    }
+
+    /// The key under which a live resource that the model does not want is reported.
+    pub fn key_of_old(&self, kind: ResourceKind, tags: &Tags, name: &str) -> ResourceKey {
+        ResourceKey::new(kind, tags.get(&self.model.id.resource_tag_key()).map_or(name, String::as_str))
+    }
+}
+
+/// Whether a live resource of the stack stands for the model's. The resource tag decides; only if someone
+/// has removed it does the name.
+pub fn stands_for(model: &Model, (tags, name): (&Tags, &str), (id, wanted_name): (&str, &str)) -> bool {
+    tags.get(&model.id.resource_tag_key()).map_or(name == wanted_name, |tagged| tagged == id)
+}
+
+/// `name`, or if that is taken a name of the same length that is not.
+pub fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let stem: String = name.chars().take(name.chars().count().saturating_sub(10)).collect();
+    let others =
+        (1u32..).map(|attempt| format!("{stem}{}", albatross_model::names::hash(&[&name, &attempt])));
+    std::iter::once(name.to_owned()).chain(others).find(|name| !is_taken(name)).unwrap_or_default()
+}

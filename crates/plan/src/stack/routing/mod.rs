@@ -1,0 +1,114 @@
+//! Changing a listener's rules and default action so that no request goes to a third place.
+//!
+//! ```text
+//! old rules                      rewrite those that can safely change where they stand
+//! old rules, new rules           create the others last, where they get only what fell through
+//! wanted rules, obsolete rules   reorder in one call, if the order decides any request
+//! wanted rules                   change the default action, then delete from the back
+//! ```
+//!
+//! A rule that waits for its target group is left out of all this, with the later ones that overlap it.
+
+mod actions;
+mod scope;
+mod staging;
+mod steps;
+mod table;
+
+use std::collections::BTreeSet;
+
+use albatross_model::observed::{LiveListener, LiveRule};
+use albatross_model::{Action, Listener, ResourceKey, Rule};
+
+pub use self::actions::{forwards, preparations, unavailable, wanted_actions};
+use self::scope::Scope;
+pub use self::staging::is_warm_up;
+use self::steps::Steps;
+use super::draft::Draft;
+use crate::{HoldReason, Op};
+
+/// What the listeners of one load balancer share.
+pub struct Router<'a> {
+    /// How many more rules fit, if the quota is known and the wanted rules fit it.
+    room: Option<usize>,
+    /// The IDs of the target groups that this plan attaches.
+    staged: BTreeSet<&'a str>,
+    /// A rule for which there was no room.
+    starved: Option<ResourceKey>,
+    /// An obsolete rule that can go out of turn, and its ARN.
+    expendable: Option<(ResourceKey, &'a str)>,
+    /// Some listener has a step to take, or something to wait for.
+    is_moving: bool,
+}
+
+pub struct Routed {
+    /// After this plan the listener has every wanted rule.
+    pub is_complete: bool,
+    /// It already routes as wanted.
+    pub is_settled: bool,
+}
+
+impl<'a> Router<'a> {
+    pub fn new(draft: &Draft, wanted: &[(&String, &Listener)], live: &[LiveListener]) -> Self {
+        let used: usize = live.iter().map(|listener| listener.rules.len()).sum();
+        let needed = || wanted.iter().map(|(id, _)| draft.model.rules_of(id).len()).sum::<usize>();
+        // Rules that cannot fit are created all the same, so that AWS's refusal names one of them.
+        let quota =
+            draft.policy.learnt.rule_quota.map(|quota| quota.max(used)).filter(|quota| needed() <= *quota);
+        let room = quota.map(|quota| quota - used);
+        Self { room, staged: BTreeSet::new(), starved: None, expendable: None, is_moving: false }
+    }
+
+    /// Plans the way from a listener's live `rules` and `default` action to the model's.
+    pub fn route(
+        &mut self,
+        draft: &mut Draft<'a>,
+        key: &ResourceKey,
+        wanted: &'a Listener,
+        rules: &'a [LiveRule],
+        default: &[Action],
+        after: Vec<usize>,
+    ) -> Routed {
+        Steps::new(draft, self, key, wanted, rules, default, after).take()
+    }
+
+    /// At the quota, with no safe step left, gives something up. Says whether that is the `old` listeners.
+    pub fn make_room(self, draft: &mut Draft, old: &[&LiveListener]) -> bool {
+        let Some(starved) = self.starved.filter(|_| !self.is_moving) else { return false };
+        let full = "the load balancer is at its quota of rules";
+        let fix = "raise the quota \"Rules per Application Load Balancer\"";
+        if old.iter().any(|listener| !listener.rules.is_empty()) {
+            let message = format!(
+                "{full}, so its old listeners go before the new ones have their rules; {fix} to avoid this"
+            );
+            draft.announce(&starved, message);
+            return true;
+        }
+        if let Some((key, arn)) = self.expendable {
+            let message = format!(
+                "{full}, so old rules go before the new ones stand, and for a moment their requests fall through \
+                 to later rules; {fix} to avoid this"
+            );
+            draft.announce(&starved, message);
+            draft.push(&key, Op::DeleteRule { arn: arn.to_owned() }, &[]);
+        } else {
+            let message = format!(
+                "{full}, and making room would let requests past their authentication, so the old rules stay; \
+                 {fix}, or change fewer rules at once"
+            );
+            draft.hold(&starved, HoldReason::RuleQuota, message);
+        }
+        false
+    }
+}
+
+/// Whether a live rule does what a wanted one, with its tokens resolved, would. Priority and tags are not
+/// compared, nor are OIDC credentials that the wanted rule does not know.
+pub fn is_same_rule(live: &Rule, wanted: &Rule) -> bool {
+    let mut actions = wanted.actions.clone();
+    if let Some(live) = actions::oidc(&live.actions) {
+        actions::keep_credentials(&mut actions, live);
+    }
+    Scope::of(&live.conditions) == Scope::of(&wanted.conditions)
+        && table::does_the_same(live, wanted, &actions)
+}

@@ -1,0 +1,440 @@
+//! The steps for one listener, each planned against the table as the earlier ones leave it.
+
+use std::collections::BTreeSet;
+
+use albatross_model::observed::LiveRule;
+use albatross_model::{Action, Gate, Listener, ResourceKey, ResourceKind, Rule, Tags, Token, rule_id};
+use itertools::Itertools;
+
+use super::scope::Scope;
+use super::staging::{self, Cold, Unread};
+use super::table::{Slot, Table, Wanted};
+use super::{Routed, Router, actions};
+use crate::Op;
+use crate::stack::draft::Draft;
+use crate::stack::tags;
+
+const LAST_PRIORITY: u16 = 50_000;
+/// Upstream parks obsolete rules at the very end, where no new rule fits behind them.
+const CROWDED_PRIORITY: u16 = 40_000;
+
+pub struct Steps<'s, 'a> {
+    draft: &'s mut Draft<'a>,
+    router: &'s mut Router<'a>,
+    key: &'s ResourceKey,
+    listener: &'a Listener,
+    table: Table<'a>,
+    warm_ups: Vec<&'a LiveRule>,
+    /// Of live rules and of the warm-up rules of this plan.
+    used_priorities: BTreeSet<u16>,
+    live_default: &'s [Action],
+    default: Vec<Action>,
+    /// What every step waits for.
+    after: Vec<usize>,
+    /// Each step so far, with the requests that it may reroute.
+    taken: Vec<(usize, Vec<Scope>)>,
+}
+
+impl<'s, 'a> Steps<'s, 'a> {
+    pub fn new(
+        draft: &'s mut Draft<'a>,
+        router: &'s mut Router<'a>,
+        key: &'s ResourceKey,
+        listener: &'a Listener,
+        rules: &'a [LiveRule],
+        live_default: &'s [Action],
+        after: Vec<usize>,
+    ) -> Self {
+        let (warm_ups, real): (Vec<_>, Vec<_>) =
+            rules.iter().partition(|rule| staging::is_warm_up(&rule.spec.conditions));
+        let slot = |live: &'a LiveRule| Slot {
+            token: Token::literal(&live.arn),
+            live: Some(live),
+            priority: live.spec.priority,
+            scope: Scope::of(&live.spec.conditions),
+            wanted: None,
+        };
+        let slots = real.into_iter().map(slot).collect_vec();
+        let mut wanted = Vec::new();
+        for (id, model) in draft.model.rules_of(&key.id) {
+            let (key, scope) = (ResourceKey::new(ResourceKind::Rule, id), Scope::of(&model.conditions));
+            let secret_holder =
+                slots.iter().find(|slot| actions::oidc(slot.live_actions()).is_some() && slot.scope == scope);
+            let actions =
+                actions::wanted_actions(draft, &key, &model.actions, secret_holder.map(Slot::live_actions));
+            wanted.push(Wanted { key, model, actions, scope, is_waiting: false });
+        }
+        let default = actions::wanted_actions(draft, key, &listener.default_actions, Some(live_default));
+        let mut table = Table { wanted, slots, has_wanted_default: actions::satisfy(live_default, &default) };
+        table.pair();
+        let used_priorities = rules.iter().map(|rule| rule.spec.priority).collect();
+        Self {
+            draft,
+            router,
+            key,
+            listener,
+            table,
+            warm_ups,
+            used_priorities,
+            live_default,
+            default,
+            after,
+            taken: Vec::new(),
+        }
+    }
+
+    pub fn take(mut self) -> Routed {
+        self.track_unchanged();
+        self.remove_warm_ups();
+        let is_complete = self.reroute().unwrap_or_else(|Unread| {
+            self.router.is_moving = true;
+            false
+        });
+        let is_settled = is_complete && self.taken.is_empty() && self.table.has_wanted_default;
+        self.router.is_moving |= !self.taken.is_empty();
+        if is_settled {
+            self.renumber();
+        }
+        Routed { is_complete, is_settled }
+    }
+
+    fn reroute(&mut self) -> Result<bool, Unread> {
+        let default_waits = self.stage()?;
+        self.rewrite();
+        let placed = self.create();
+        self.delete();
+        self.reorder(&placed);
+        if !self.table.has_wanted_default && !default_waits && self.table.can_change_default() {
+            let actions = self.default.clone();
+            self.step(
+                self.key,
+                Op::SetDefaultActions { listener: Token::to(&self.key.id), actions },
+                everything(),
+            );
+            self.table.has_wanted_default = true;
+        }
+        self.delete();
+
+        let mut obsolete = self.table.obsolete().into_iter().rev();
+        let expendable = obsolete
+            .find(|at| self.table.keeps_authentication_without(*at, self.live_default, &self.default));
+        if let Some(live) = expendable.and_then(|at| self.table.slots[at].live) {
+            self.router.expendable = Some((self.key_of(live), &live.arn));
+        }
+        Ok(placed.len() == self.table.wanted.len())
+    }
+
+    /// Adds a change after the earlier steps that concern any of the same requests.
+    fn step(&mut self, key: &ResourceKey, op: Op, scopes: Vec<Scope>) -> usize {
+        let related =
+            |earlier: &[Scope]| itertools::iproduct!(earlier, &scopes).any(|(a, b)| a.may_overlap(b));
+        let mut after =
+            self.taken.iter().filter(|(_, earlier)| related(earlier)).map(|(index, _)| *index).collect_vec();
+        after.extend(&self.after);
+        if let Op::CreateRule { spec: Rule { actions, .. } }
+        | Op::ModifyRule { spec: Rule { actions, .. }, .. }
+        | Op::SetDefaultActions { actions, .. } = &op
+        {
+            after.extend(actions::preparations(self.draft, actions).into_iter().flatten());
+        }
+        let index = self.draft.push(key, op, &after);
+        self.taken.push((index, scopes));
+        index
+    }
+
+    fn key_of(&self, live: &LiveRule) -> ResourceKey {
+        ResourceKey::new(ResourceKind::Rule, rule_id(self.listener.port, live.spec.priority))
+    }
+
+    fn track_unchanged(&mut self) {
+        let mut unchanged = Vec::new();
+        for slot in &self.table.slots {
+            if let Some((live, wanted)) = slot.live.zip(slot.wanted.map(|index| &self.table.wanted[index])) {
+                tags::track(self.draft, &wanted.key, &live.arn, live.tags.as_ref(), &wanted.model.tags);
+                unchanged.push((&wanted.key, live.spec.actions.as_slice(), &wanted.actions));
+            }
+        }
+        unchanged.extend(self.table.has_wanted_default.then_some((
+            self.key,
+            self.live_default,
+            &self.default,
+        )));
+        for (key, live, wanted) in unchanged {
+            if actions::is_sticky(live) && !actions::is_sticky(wanted) {
+                let message = "its target group stickiness is no longer set, and stays in force; set `enabled` to false to remove it";
+                self.draft.notice(key, message.to_owned());
+            }
+        }
+    }
+
+    /// A warm-up rule goes once its group has its real rule, or when the quota needs its place.
+    fn remove_warm_ups(&mut self) {
+        let mut pending =
+            self.table.missing().into_iter().map(|index| &self.table.wanted[index].actions).collect_vec();
+        pending.extend((!self.table.has_wanted_default).then_some(&self.default));
+        let pending = pending.into_iter().flatten().flat_map(Action::target_groups).cloned().collect_vec();
+        for live in self.warm_ups.clone() {
+            let is_needed = actions::serving_groups(&live.spec.actions).any(|group| pending.contains(group));
+            if !is_needed || self.router.room.is_some() {
+                self.step(&self.key_of(live), Op::DeleteRule { arn: live.arn.clone() }, Vec::new());
+            }
+        }
+    }
+
+    /// Marks the rules that must wait for a target group, and says whether the default action must.
+    fn stage(&mut self) -> Result<bool, Unread> {
+        // Every route is looked at before any gives up, so that one round of reads serves them all.
+        let mut routes = self.table.missing().into_iter().map(Some).collect_vec();
+        routes.extend((!self.table.has_wanted_default).then_some(None));
+        let waits = routes.iter().map(|route| self.stage_route(*route)).collect_vec();
+        let mut default_waits = false;
+        for (route, waits) in routes.into_iter().zip(waits) {
+            let waits = waits?;
+            self.router.is_moving |= waits;
+            match route {
+                Some(index) => self.table.wanted[index].is_waiting = waits,
+                None => default_waits = waits,
+            }
+        }
+        Ok(default_waits)
+    }
+
+    /// `route` is the index of a wanted rule, or nothing for the default action.
+    fn stage_route(&mut self, route: Option<usize>) -> Result<bool, Unread> {
+        let rule = route.map(|index| &self.table.wanted[index]);
+        let (scope, wanted) = rule.map_or((Scope::default(), self.default.clone()), |rule| {
+            (rule.scope.clone(), rule.actions.clone())
+        });
+        actions::preparations(self.draft, &wanted).ok_or(Unread)?;
+
+        let obsolete = || self.table.slots.iter().filter(|slot| slot.wanted.is_none());
+        let predecessor =
+            obsolete().find(|slot| route.is_some() && slot.scope == scope).and_then(|slot| slot.live);
+        let is_outranked =
+            |slot: &&Slot| slot.wanted.is_none_or(|index| route.is_some_and(|route| route < index));
+        let losers =
+            self.table.slots.iter().filter(is_outranked).filter(|slot| slot.scope.may_overlap(&scope));
+        let losers = losers.map(Slot::live_actions).chain(predecessor.is_none().then_some(self.live_default));
+        let displaced = losers.flat_map(actions::serving_groups).collect_vec();
+        let in_service =
+            obsolete().flat_map(|slot| actions::serving_groups(slot.live_actions())).collect_vec();
+        let mut cold = staging::cold_groups(self.draft, &wanted, &displaced, &in_service)?;
+
+        for refused in cold.extract_if(.., |cold| self.draft.policy.learnt.unstageable.contains(cold.id)) {
+            refused.give_up(self.draft, "AWS refused to attach it ahead of its requests");
+        }
+        let is_attached = |cold: &Cold| {
+            self.router.staged.contains(cold.id)
+                || cold.token.as_literal().is_some_and(|arn| self.draft.is_attached(arn))
+        };
+        let loose = cold.iter().filter(|cold| !is_attached(cold)).collect_vec();
+        if !loose.is_empty() && !self.attach(route, predecessor, &wanted, &loose)? {
+            for cold in loose {
+                cold.give_up(self.draft, "AWS offers no way to attach it here ahead of its requests");
+            }
+            return Ok(false);
+        }
+        Ok(cold.iter().filter(|cold| cold.wait(self.draft)).count() > 0)
+    }
+
+    /// Attaches groups where no request reaches them, if there is a way.
+    fn attach(
+        &mut self,
+        route: Option<usize>,
+        predecessor: Option<&LiveRule>,
+        wanted: &[Action],
+        cold: &[&Cold<'a>],
+    ) -> Result<bool, Unread> {
+        let beside = if route.is_some() {
+            predecessor.map_or(&[][..], |live| &live.spec.actions)
+        } else {
+            self.live_default
+        };
+        let mut changes = Vec::new();
+        if let Some(actions) = staging::at_weight_zero(self.draft, beside, wanted, cold)? {
+            let change = match predecessor.zip(route) {
+                Some((live, index)) => {
+                    let (key, scope) =
+                        (self.table.wanted[index].key.clone(), Scope::of(&live.spec.conditions));
+                    let spec = Rule { actions, ..live.spec.clone() };
+                    self.step(
+                        &key,
+                        Op::ModifyRule { arn: live.arn.clone(), spec, reset_transforms: false },
+                        vec![scope],
+                    )
+                }
+                None => self.step(
+                    self.key,
+                    Op::SetDefaultActions { listener: Token::to(&self.key.id), actions },
+                    Vec::new(),
+                ),
+            };
+            changes.extend(cold.iter().map(|cold| (change, cold.id)));
+        } else if self.listener.protocol.is_http() && self.router.room.is_none() {
+            for cold in cold {
+                let free = (1..=LAST_PRIORITY).rev().find(|priority| self.used_priorities.insert(*priority));
+                let key = ResourceKey::new(ResourceKind::Rule, format!("{}:warm-up", self.listener.port));
+                let spec = Rule {
+                    listener: Token::to(&self.key.id),
+                    priority: free.unwrap_or(LAST_PRIORITY),
+                    actions: vec![Action::forward_to(cold.token.clone())],
+                    conditions: staging::warm_up_conditions(),
+                    transforms: Vec::new(),
+                    tags: self.draft.tags(&key, &cold.spec.tags),
+                };
+                changes.push((self.step(&key, Op::CreateRule { spec }, Vec::new()), cold.id));
+            }
+        }
+        for (change, id) in &changes {
+            self.draft.plan.changes[*change].stages.push((*id).to_owned());
+            self.router.staged.insert(id);
+        }
+        Ok(!changes.is_empty())
+    }
+
+    /// Turns obsolete rules into missing ones where they stand.
+    fn rewrite(&mut self) {
+        for index in self.table.missing() {
+            let (table, wanted) = (&self.table, &self.table.wanted[index]);
+            let mut candidates = table.obsolete();
+            candidates.sort_by_key(|at| {
+                (table.slots[*at].scope != wanted.scope, table.slots[*at].priority != wanted.model.priority)
+            });
+            let fits = |at: &usize| {
+                let slot = &table.slots[*at];
+                let has_secret = slot.scope == wanted.scope && actions::oidc(slot.live_actions()).is_some();
+                if actions::needs_live_secret(&wanted.actions) {
+                    has_secret
+                } else {
+                    table.can_rewrite(*at, index)
+                }
+            };
+            let Some(at) = candidates.into_iter().filter(|_| !wanted.is_waiting).find(fits) else { continue };
+            let Some(live) = table.slots[at].live else { continue };
+            let spec = Rule { priority: live.spec.priority, ..spec(wanted, Tags::new()) };
+            let reset_transforms = spec.transforms.is_empty() && !live.spec.transforms.is_empty();
+            let (key, scope) = (wanted.key.clone(), wanted.scope.clone());
+            let scopes = vec![std::mem::replace(&mut self.table.slots[at].scope, scope.clone()), scope];
+            self.table.slots[at].wanted = Some(index);
+            self.step(&key, Op::ModifyRule { arn: live.arn.clone(), spec, reset_transforms }, scopes);
+            tags::ask(self.draft, &live.arn, &live.tags);
+        }
+    }
+
+    /// Creates missing rules behind all others. Returns the wanted rules that may take their requests now.
+    fn create(&mut self) -> Vec<usize> {
+        let (mut placed, mut left_out) = (Vec::new(), Vec::<Scope>::new());
+        for index in 0..self.table.wanted.len() {
+            let (wanted, exists) = (&self.table.wanted[index], self.table.has(index));
+            let is_held =
+                wanted.is_waiting || left_out.iter().any(|earlier| earlier.may_overlap(&wanted.scope));
+            let is_starved = !exists && !is_held && self.router.room == Some(0);
+            if is_starved {
+                self.router.starved.get_or_insert_with(|| wanted.key.clone());
+            }
+            if is_held || is_starved {
+                left_out.push(wanted.scope.clone());
+                continue;
+            }
+            placed.push(index);
+            if !exists {
+                self.append(index);
+            }
+        }
+        placed
+    }
+
+    fn append(&mut self, index: usize) {
+        let last = |table: &Table| table.slots.last().map_or(0, |slot| slot.priority);
+        if last(&self.table) > CROWDED_PRIORITY {
+            self.set_priorities((0..self.table.slots.len()).zip(1..).collect());
+        }
+        let wanted = &self.table.wanted[index];
+        let (key, scope) = (wanted.key.clone(), wanted.scope.clone());
+        let priority = wanted.model.priority.max(last(&self.table) + 1);
+        let spec = Rule { priority, ..spec(wanted, self.draft.tags(&key, &wanted.model.tags)) };
+        self.step(&key, Op::CreateRule { spec }, vec![scope.clone()]);
+        self.table.slots.push(Slot {
+            token: Token::to(key.id),
+            live: None,
+            priority,
+            scope,
+            wanted: Some(index),
+        });
+        self.router.room = self.router.room.map(|room| room.saturating_sub(1));
+    }
+
+    fn delete(&mut self) {
+        for at in self.table.obsolete().into_iter().rev() {
+            if let Some(live) = self.table.slots[at].live.filter(|_| self.table.can_release(at, None)) {
+                let slot = self.table.slots.remove(at);
+                self.step(&self.key_of(live), Op::DeleteRule { arn: live.arn.clone() }, vec![slot.scope]);
+            }
+        }
+    }
+
+    /// Moves the `placed` rules ahead of the rest, if that reroutes anything.
+    fn reorder(&mut self, placed: &[usize]) {
+        let Table { wanted, slots, .. } = &self.table;
+        let rank = |at: &usize| slots[*at].wanted.filter(|index| placed.contains(index));
+        let order = (0..slots.len()).sorted_by_key(|at| rank(at).unwrap_or(usize::MAX)).collect_vec();
+        if !self.table.is_rerouted_by(&order) {
+            return;
+        }
+        // Moving a rule makes its resource tag stale. Until those are mended the last rule stays one place
+        // too far back, which routes the same and tells a restarted process that there is work left.
+        let is_moved = |slot: &Slot| {
+            slot.live.is_some()
+                && slot.wanted.is_some_and(|index| wanted[index].model.priority != slot.priority)
+        };
+        let is_marked = self.draft.gate(Gate::ListenerRulesTagging) && slots.iter().any(is_moved);
+        let mut previous = 0;
+        let numbered = order.into_iter().map(|at| {
+            let mark = u16::from(is_marked && rank(&at) == Some(wanted.len().saturating_sub(1)));
+            previous = rank(&at).map_or(previous + 1, |index| wanted[index].model.priority + mark);
+            (at, previous)
+        });
+        let numbered = numbered.collect();
+        self.set_priorities(numbered);
+    }
+
+    fn set_priorities(&mut self, numbered: Vec<(usize, u16)>) {
+        let mut priorities = Vec::new();
+        for (at, priority) in numbered {
+            let slot = &mut self.table.slots[at];
+            if std::mem::replace(&mut slot.priority, priority) != priority {
+                priorities.push((slot.token.clone(), priority));
+            }
+        }
+        self.table.slots.sort_by_key(|slot| slot.priority);
+        self.step(self.key, Op::SetRulePriorities { priorities }, everything());
+    }
+
+    /// Gives the rules the model's priorities, which reroutes nothing, once their tags are known.
+    fn renumber(&mut self) {
+        let Table { wanted, slots, .. } = &self.table;
+        let priorities = (slots.iter())
+            .filter_map(|slot| Some((slot, wanted[slot.wanted?].model.priority)))
+            .filter(|(slot, priority)| slot.priority != *priority)
+            .map(|(slot, priority)| (slot.token.clone(), priority))
+            .collect_vec();
+        if priorities.is_empty() || !self.table.obsolete().is_empty() {
+            return;
+        }
+        let unknown = slots
+            .iter()
+            .filter_map(|slot| slot.live)
+            .filter(|live| tags::ask(self.draft, &live.arn, &live.tags));
+        if unknown.count() == 0 {
+            self.draft.renumberings.push((self.key.clone(), Op::SetRulePriorities { priorities }));
+        }
+    }
+}
+
+fn spec(wanted: &Wanted, tags: Tags) -> Rule {
+    Rule { actions: wanted.actions.clone(), tags, ..wanted.model.clone() }
+}
+
+fn everything() -> Vec<Scope> {
+    vec![Scope::default()]
+}
