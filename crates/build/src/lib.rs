@@ -8,6 +8,7 @@ pub mod controls;
 mod objects;
 mod problem;
 pub mod security_groups;
+pub mod service;
 pub mod shapes;
 pub mod subnets;
 pub mod tags;
