@@ -19,6 +19,8 @@ use crate::TargetType;
     doc = "Settings that an IngressClass imposes on its Ingresses.",
     plural = "ingressclassparams",
     singular = "ingressclassparam",
+    // Charts create these without a spec, and the derive has no option for that.
+    attr = "cfg_attr(true, serde(default))",
     derive = "PartialEq",
     derive = "Default"
 )]

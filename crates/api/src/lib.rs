@@ -5,9 +5,11 @@
 
 mod binding;
 mod class_params;
+mod crd;
 mod networking;
 pub mod v1alpha1;
 
 pub use binding::*;
 pub use class_params::*;
+pub use crd::crds;
 pub use networking::*;

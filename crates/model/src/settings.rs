@@ -37,6 +37,8 @@ pub struct Settings {
     pub enable_wafv2: bool,
     pub enable_shield: bool,
     pub enable_pod_readiness_gate_inject: bool,
+    /// The environment variable that holds a container's QUIC server ID.
+    pub quic_variable: String,
     pub watch_namespace: Option<String>,
     /// Where the controller keeps its lease and its records.
     pub controller_namespace: String,
@@ -81,6 +83,7 @@ impl Default for Settings {
             enable_wafv2: true,
             enable_shield: true,
             enable_pod_readiness_gate_inject: true,
+            quic_variable: "AWS_LBC_QUIC_SERVER_ID".to_owned(),
             watch_namespace: None,
             controller_namespace: String::new(),
             // A worker only waits for AWS, and the scheduler bounds the calls, so many cost nothing.

@@ -1,0 +1,102 @@
+//! Reading and changing the rules of the security groups that guard targets.
+
+use albatross_api::NetworkingProtocol;
+use albatross_model::Permission;
+use albatross_plan::binding::cluster_tag;
+use albatross_plan::binding::rules::{self, Flow, Rule};
+use aws_sdk_ec2::types as sdk;
+use itertools::Itertools;
+
+use super::{Backends, FILTER_VALUES, GroupRules, any_of};
+use crate::Error;
+use crate::client::{Call, pages};
+use crate::wire::ec2::{read_permissions, write_permission};
+
+impl Backends {
+    /// The rules of those of the groups that exist.
+    pub async fn rules_of(&self, ids: &[String]) -> Result<GroupRules, Error> {
+        self.describe_groups("group-id", ids).await.map(read_rules)
+    }
+
+    /// The rules of the groups that are tagged as the cluster's.
+    pub async fn rules_of_cluster(&self) -> Result<GroupRules, Error> {
+        let tag = format!("tag:{}", cluster_tag(&self.aws.settings().cluster_name));
+        self.describe_groups(&tag, &["owned".into(), "shared".into()]).await.map(read_rules)
+    }
+
+    /// The rules of the groups that let the group `source` in.
+    pub async fn rules_naming(&self, source: &str) -> Result<GroupRules, Error> {
+        self.describe_groups("ip-permission.group-id", &[source.to_owned()]).await.map(read_rules)
+    }
+
+    /// Adds rules, marked as belonging to bindings. AWS adds all or none.
+    pub async fn authorize(&self, group: &str, rules: &[Rule]) -> Result<(), Error> {
+        tracing::info!(
+            securityGroupID = group,
+            rules = rules.iter().join(", "),
+            "authorizing securityGroup ingress"
+        );
+        let request = self.aws.ec2().authorize_security_group_ingress().group_id(group);
+        let send = || request.clone().set_ip_permissions(write_rules(rules, Some(rules::MARKER))).send();
+        self.aws.call(Call::ec2("AuthorizeSecurityGroupIngress", group), send).await.map(drop)
+    }
+
+    /// Removes rules. AWS removes all or none.
+    pub async fn revoke(&self, group: &str, rules: &[Rule]) -> Result<(), Error> {
+        tracing::info!(
+            securityGroupID = group,
+            rules = rules.iter().join(", "),
+            "revoking securityGroup ingress"
+        );
+        let request = self.aws.ec2().revoke_security_group_ingress().group_id(group);
+        let send = || request.clone().set_ip_permissions(write_rules(rules, None)).send();
+        self.aws.call(Call::ec2("RevokeSecurityGroupIngress", group), send).await.map(drop)
+    }
+
+    pub(super) async fn describe_groups(
+        &self,
+        filter: &str,
+        values: &[String],
+    ) -> Result<Vec<sdk::SecurityGroup>, Error> {
+        let mut all = Vec::new();
+        for values in values.chunks(FILTER_VALUES) {
+            let page = |token: Option<String>| async move {
+                let mut request = self.aws.ec2().describe_security_groups().filters(any_of(filter, values));
+                // A node may be in a peered VPC; a search, though, must not stray from ours.
+                if filter != "group-id" {
+                    request = request.filters(any_of("vpc-id", &[self.aws.vpc_id().to_owned()]));
+                }
+                let send = || request.clone().set_next_token(token.clone()).send();
+                let reply = self.aws.call(Call::ec2("DescribeSecurityGroups", ""), send).await?;
+                Ok((reply.security_groups.unwrap_or_default(), reply.next_token))
+            };
+            all.extend(pages(page).await?);
+        }
+        Ok(all)
+    }
+}
+
+fn read_rules(groups: Vec<sdk::SecurityGroup>) -> GroupRules {
+    let read = |(permission, description): (Permission, Option<&str>)| {
+        let protocol: NetworkingProtocol = permission.protocol.to_uppercase().parse().ok()?;
+        let rule = Rule {
+            flow: Flow { source: permission.source, protocol },
+            from_port: permission.from_port?.try_into().ok()?,
+            to_port: permission.to_port?.try_into().ok()?,
+        };
+        Some((rule, description.is_some_and(rules::is_marked)))
+    };
+    let of_group =
+        |group: &sdk::SecurityGroup| read_permissions(group.ip_permissions()).filter_map(read).collect();
+    groups.iter().filter_map(|group| Some((group.group_id()?.to_owned(), of_group(group)))).collect()
+}
+
+fn write_rules(rules: &[Rule], description: Option<&str>) -> Option<Vec<sdk::IpPermission>> {
+    let permission = |rule: &Rule| Permission {
+        protocol: rule.flow.protocol.to_string().to_lowercase(),
+        from_port: Some(rule.from_port.into()),
+        to_port: Some(rule.to_port.into()),
+        source: rule.flow.source.clone(),
+    };
+    Some(rules.iter().map(|rule| write_permission(&permission(rule), description)).collect())
+}
