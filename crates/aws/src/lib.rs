@@ -3,13 +3,23 @@
 //! Every call goes through an [`Aws`], which paces it, fences it, retries it and classes its error.
 //! No SDK type crosses this crate's API.
 
+mod admission;
+pub mod binding;
 mod client;
+mod describe;
 mod error;
+mod facts;
+mod inventory;
 mod options;
+mod patience;
 mod scheduler;
 mod wire;
+mod write;
 
+pub use admission::TargetGroupSummary;
 pub use client::{Aws, ConnectError, count_calls};
 pub use error::{Error, ErrorClass};
+pub use facts::{CloudFacts, RefreshedFacts};
+pub use inventory::{Confirmed, Inventory, Refreshed};
 pub use options::{Environment, Fence, KeySource, Options, Service, Throttle};
 pub use scheduler::{Priority, Urgency};

@@ -96,7 +96,7 @@ impl Default for Options {
             endpoints: BTreeMap::new(),
             throttles: Vec::new(),
             timeout: Duration::from_secs(30),
-            read_lag: Duration::from_secs(20),
+            read_lag: Duration::from_secs(10),
             keys: None,
             environment: Environment::of_process(),
         }
