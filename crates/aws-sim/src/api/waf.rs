@@ -1,0 +1,116 @@
+//! Web ACLs on Application Load Balancers: WAFv2 and WAF Classic.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Context, actions};
+use crate::account::LoadBalancer;
+use crate::error::{ApiError, Result};
+
+#[derive(Deserialize)]
+struct Association {
+    #[serde(rename = "ResourceArn")]
+    balancer: String,
+    #[serde(default, rename = "WebACLArn", alias = "WebACLId")]
+    acl: String,
+}
+
+fn missing(what: &str) -> ApiError {
+    ApiError::new("WAFNonexistentItemException", format!("The resource '{what}' does not exist"))
+}
+
+fn balancer<'a>(cx: &'a mut Context, arn: &str) -> Result<&'a mut LoadBalancer> {
+    cx.account.load_balancers.get_mut(arn).filter(|it| it.is_application()).ok_or_else(|| missing(arn))
+}
+
+pub(super) mod v2 {
+    use super::*;
+    use crate::api::{page, request};
+
+    actions! {
+        malformed: "WAFInvalidParameterException",
+        unknown: "UnknownOperationException",
+        "AssociateWebACL" => associate,
+        "DisassociateWebACL" => disassociate,
+        "GetWebACLForResource" => get_for_resource,
+        "GetWebACL" => get,
+        "ListWebACLs" => list,
+    }
+
+    fn associate(cx: &mut Context, request: Association) -> Result<Value> {
+        cx.account.web_acls.get(&request.acl).ok_or_else(|| missing(&request.acl))?;
+        balancer(cx, &request.balancer)?.web_acl = Some(request.acl);
+        Ok(json!({}))
+    }
+
+    fn disassociate(cx: &mut Context, request: Association) -> Result<Value> {
+        balancer(cx, &request.balancer)?.web_acl = None;
+        Ok(json!({}))
+    }
+
+    fn get_for_resource(cx: &mut Context, request: Association) -> Result<Value> {
+        let acl = balancer(cx, &request.balancer)?.web_acl.clone();
+        Ok(json!({ "WebACL": acl.and_then(|arn| cx.account.web_acls.get_key_value(&arn)).map(render) }))
+    }
+
+    request!(Get {
+        name: Option<String>,
+        #[serde(rename = "ARN")]
+        arn: Option<String>,
+    });
+
+    fn get(cx: &mut Context, Get { name, arn }: Get) -> Result<Value> {
+        let found =
+            cx.account.web_acls.iter().find(|it| arn.as_ref() == Some(it.0) || name.as_ref() == Some(it.1));
+        let found = found.ok_or_else(|| missing(&name.or(arn).unwrap_or_default()))?;
+        Ok(json!({ "WebACL": render(found) }))
+    }
+
+    request!(List { next_marker: Option<String>, limit: Option<usize> });
+
+    fn list(cx: &mut Context, request: List) -> Result<Value> {
+        let all = cx.account.web_acls.iter().map(|it| (it.0, summary(it)));
+        let (found, next) = page(all, request.next_marker.as_deref(), request.limit.unwrap_or(100));
+        Ok(json!({ "WebACLs": found, "NextMarker": next }))
+    }
+
+    fn summary((arn, name): (&String, &String)) -> Value {
+        json!({ "ARN": arn, "Name": name, "Id": arn.rsplit('/').next() })
+    }
+
+    fn render(acl: (&String, &String)) -> Value {
+        let mut reply = summary(acl);
+        reply["DefaultAction"] = json!({ "Allow": {} });
+        reply["VisibilityConfig"] = json!({ "SampledRequestsEnabled": false, "CloudWatchMetricsEnabled": false, "MetricName": acl.1 });
+        reply
+    }
+}
+
+pub(super) mod classic {
+    use super::*;
+
+    actions! {
+        malformed: "WAFInvalidParameterException",
+        unknown: "UnknownOperationException",
+        "AssociateWebACL" => associate,
+        "DisassociateWebACL" => disassociate,
+        "GetWebACLForResource" => get_for_resource,
+    }
+
+    fn associate(cx: &mut Context, request: Association) -> Result<Value> {
+        cx.account.classic_web_acls.get(&request.acl).ok_or_else(|| missing(&request.acl))?;
+        balancer(cx, &request.balancer)?.classic_web_acl = Some(request.acl);
+        Ok(json!({}))
+    }
+
+    fn disassociate(cx: &mut Context, request: Association) -> Result<Value> {
+        balancer(cx, &request.balancer)?.classic_web_acl = None;
+        Ok(json!({}))
+    }
+
+    fn get_for_resource(cx: &mut Context, request: Association) -> Result<Value> {
+        let id = balancer(cx, &request.balancer)?.classic_web_acl.clone();
+        let acl = id.and_then(|id| cx.account.classic_web_acls.get_key_value(&id));
+        Ok(json!({ "WebACLSummary": acl.map(|(id, name)| json!({ "WebACLId": id, "Name": name })) }))
+    }
+}

@@ -1,0 +1,111 @@
+//! The switches that make the account slow, stale, full or forbidden.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// How the account behaves. Change it at any time with [`Sim::configure`](crate::Sim::configure).
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The time that a read takes. It sees the account as it is halfway through.
+    pub read_latency: Duration,
+    /// The time that a write takes. It lands halfway through.
+    pub write_latency: Duration,
+    pub throttle: Throttle,
+    /// Reads see the account as it was this long ago.
+    pub read_lag: Duration,
+    /// A write that names a resource younger than this is told that it does not exist.
+    pub write_lag: Duration,
+    /// How long a deleted load balancer keeps its security groups attached.
+    pub security_group_release: Duration,
+    /// How long a deleted load balancer keeps its target groups in use.
+    pub target_group_release: Duration,
+    /// How long a new load balancer is `provisioning`, and carries no traffic.
+    pub provisioning: Duration,
+    /// Multiplies health check intervals. At the default, 0, health follows reachability at once.
+    pub health_time_scale: f64,
+    /// Multiplies deregistration delays. The default is 1.
+    pub drain_time_scale: f64,
+    pub quotas: Quotas,
+    /// Drops every API connection without an answer. The data plane carries on.
+    pub unreachable: bool,
+    /// Access keys that are refused as expired.
+    pub expired_keys: BTreeSet<String>,
+    pub policy: Policy,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            read_latency: Duration::ZERO,
+            write_latency: Duration::ZERO,
+            throttle: Throttle::Off,
+            read_lag: Duration::ZERO,
+            write_lag: Duration::ZERO,
+            security_group_release: Duration::ZERO,
+            target_group_release: Duration::ZERO,
+            provisioning: Duration::ZERO,
+            health_time_scale: 0.0,
+            drain_time_scale: 1.0,
+            quotas: Quotas::default(),
+            unreachable: false,
+            expired_keys: BTreeSet::new(),
+            policy: Policy::AllowAll,
+        }
+    }
+}
+
+/// Which token buckets apply. AWS documents two different limits for ELBv2 reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Throttle {
+    /// No limits.
+    Off,
+    /// ELBv2 reads have 200 tokens, refilled at 50 a second.
+    Generous,
+    /// ELBv2 reads, and all ELBv2 calls together, have 40 tokens, refilled at 10 a second.
+    Strict,
+}
+
+/// The IAM policy of every caller that has not assumed a role.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Policy {
+    AllowAll,
+    /// The policy that the AWS Load Balancer Controller publishes, with `sts:AssumeRole` added.
+    Upstream,
+    /// The policy that kOps gives its add-on, with WAF and Shield enabled.
+    Kops {
+        cluster: String,
+    },
+}
+
+/// Service quotas, by default those of a new account.
+#[derive(Clone, Debug)]
+pub struct Quotas {
+    /// Of each type.
+    pub load_balancers: usize,
+    pub target_groups: usize,
+    pub listeners_per_load_balancer: usize,
+    pub rules_per_load_balancer: usize,
+    pub certificates_per_load_balancer: usize,
+    pub targets_per_target_group: usize,
+    pub security_groups: usize,
+    /// For IPv4 and for IPv6.
+    pub rules_per_security_group: usize,
+    /// Over all load balancers. Unlike in a new account, the default allows reservations.
+    pub capacity_units: usize,
+}
+
+impl Default for Quotas {
+    fn default() -> Self {
+        Self {
+            load_balancers: 50,
+            target_groups: 3000,
+            listeners_per_load_balancer: 50,
+            rules_per_load_balancer: 100,
+            certificates_per_load_balancer: 25,
+            targets_per_target_group: 1000,
+            security_groups: 2500,
+            rules_per_security_group: 60,
+            capacity_units: 15_000,
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The data plane. `route`, `reach` and `health` decide where traffic goes; the other modules carry it.
+
+mod backends;
+mod health;
+mod http;
+mod ports;
+mod probe;
+mod reach;
+mod route;
+mod tls;
+
+pub(crate) use self::backends::Backends;
+pub use self::backends::{Host, Transport};
+pub(crate) use self::health::{check_health, scaled};
+pub(crate) use self::ports::{Entrance, Turns, open};
+pub use self::probe::{INTERNET_CLIENT, Outcome, Probe, Route, Share};
+pub(crate) use self::reach::trace;
+pub(crate) use self::route::regex;
+pub(crate) use self::tls::Authority;

@@ -1,0 +1,86 @@
+//! AWS's three protocols: query, EC2 query and JSON 1.1. Inside, parameters and replies are JSON trees.
+
+mod params;
+mod query;
+mod xml;
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::{HeaderMap, Response, StatusCode};
+use http_body_util::Full;
+use serde_json::{Value, json};
+
+pub(crate) use self::params::Params;
+use crate::error::{ApiError, Result, refuse};
+use crate::ledger::{Call, Service, is_write};
+
+const REQUEST_ID: &str = "00000000-0000-4000-8000-000000000000";
+
+/// Reads a request, and the region that it is signed for. The signature is not checked.
+pub(crate) fn decode(headers: &HeaderMap, body: &[u8]) -> Result<(Call, Option<String>)> {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let (service, action, params) = match header("x-amz-target") {
+        Some(target) => decode_json(target, body)?,
+        None => query::decode(body)?,
+    };
+    let credential = header("authorization").and_then(|value| value.split_once("Credential="));
+    let mut scope = credential.unwrap_or_default().1.split('/').map(str::to_owned);
+    let access_key = scope.next().unwrap_or_default();
+    let write = is_write(&action);
+    let call =
+        Call { at: Instant::now(), service, action, write, params, error: None, access_key, role: None };
+    Ok((call, scope.nth(1)))
+}
+
+fn decode_json(target: &str, body: &[u8]) -> Result<(Service, String, Value)> {
+    let (prefix, action) = target.split_once('.').unwrap_or_default();
+    let service = match prefix {
+        "CertificateManager" => Service::Acm,
+        "AWSWAF_20190729" => Service::Wafv2,
+        "AWSWAF_Regional_20161128" => Service::WafRegional,
+        "AWSShield_20160616" => Service::Shield,
+        _ => refuse!("UnknownOperationException", "aws-sim does not simulate {target}"),
+    };
+    let params = serde_json::from_slice(body)
+        .map_err(|error| ApiError::new("SerializationException", error.to_string()))?;
+    Ok((service, action.to_owned(), params))
+}
+
+/// Writes the reply to a call.
+pub(crate) fn encode(service: Service, action: &str, result: Result<Value>) -> Response<Full<Bytes>> {
+    let status = result.as_ref().map_or_else(ApiError::status, |_| 200);
+    let (content_type, body) = match (service, result) {
+        (Service::Elb | Service::Sts, Ok(reply)) => {
+            let reply =
+                json!({ format!("{action}Result"): reply, "ResponseMetadata": { "RequestId": REQUEST_ID } });
+            ("text/xml", xml::document(&format!("{action}Response"), &reply, "member"))
+        }
+        (Service::Elb | Service::Sts, Err(ApiError { code, message })) => {
+            let blame = if status < 500 { "Sender" } else { "Receiver" };
+            let error = json!({ "Type": blame, "Code": code, "Message": message });
+            (
+                "text/xml",
+                xml::document("ErrorResponse", &json!({ "Error": error, "RequestId": REQUEST_ID }), ""),
+            )
+        }
+        (Service::Ec2, Ok(reply)) => {
+            ("text/xml", xml::document(&format!("{action}Response"), &reply, "item"))
+        }
+        (Service::Ec2, Err(ApiError { code, message })) => {
+            let reply = json!({ "Errors": [{ "Code": code, "Message": message }], "RequestID": REQUEST_ID });
+            ("text/xml", xml::document("Response", &reply, "Error"))
+        }
+        (_, result) => {
+            let reply =
+                result.unwrap_or_else(|error| json!({ "__type": error.code, "message": error.message }));
+            ("application/x-amz-json-1.1", reply.to_string())
+        }
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
+    for (name, value) in [("content-type", content_type), ("x-amzn-requestid", REQUEST_ID)] {
+        response.headers_mut().insert(name, http::HeaderValue::from_static(value));
+    }
+    response
+}
