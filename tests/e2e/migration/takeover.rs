@@ -1,0 +1,109 @@
+//! Upstream's real binary converges a scene, albatross takes it over, and upstream takes it back.
+
+use std::sync::Arc;
+
+use aws_sim::Call;
+
+use super::{scene, upstream_for};
+use crate::harness::*;
+
+const DEFAULT_TAGS: &str = "--default-tags=owner=platform";
+
+/// Starts a release's controller beside the one that leads, then stops the old one and removes its webhooks.
+async fn hand_over(world: &World, from: &Release, to: &Release, program: Program) -> Arc<Controller> {
+    let old = world.leader().await;
+    world.set_launch(must(world.install(to, program).await));
+    world.add_arg(DEFAULT_TAGS);
+    let new = world.start_replica().await;
+    assert!(!new.is_leader().await && old.is_leader().await, "the two do not share a lease");
+
+    for webhooks in from.objects.iter().filter(|object| object.get("webhooks").is_some()) {
+        world.delete(&name_of(webhooks)).await;
+    }
+    must(old.terminate().await);
+    world.leader().await;
+    settle_fully(world, &new).await;
+    new
+}
+
+/// Waits until a new leader has been through everything, with time for what it puts off at the start.
+async fn settle_fully(world: &World, leader: &Controller) {
+    let listed = |call: &Call| call.access_key == leader.name && call.action == "DescribeRules";
+    world.until("the new leader to read the rules", async || world.aws.calls().iter().any(listed)).await;
+    must(leader.settled(std::time::Duration::from_secs(12), PATIENCE).await);
+}
+
+fn writes_of(world: &World, replica: &Controller) -> Vec<Call> {
+    world.aws.writes_since(0).into_iter().filter(|call| call.access_key == replica.name).collect()
+}
+
+/// Edits that make albatross create, change and delete each kind of resource.
+async fn edit(world: &World) {
+    world.scale("web", 3).await;
+    let news = Ingress::new("news").group("site").annotation("group.order", "-1").path("/news", "legacy");
+    world.apply(news).await;
+    world.annotate("ingress/tuned", "alb.ingress.kubernetes.io/healthcheck-path", Some("/ready")).await;
+    world.annotate("ingress/secure", "alb.ingress.kubernetes.io/tags", Some("team=security")).await;
+    world.annotate("ingress/own-groups", "alb.ingress.kubernetes.io/target-type", Some("ip")).await;
+    world.patch("service/tcp-ip", json!({"spec": {"loadBalancerSourceRanges": ["203.0.113.0/25"]}})).await;
+    world.apply(App::new("fresh").nlb("ip")).await;
+    world.apply(Ingress::new("alone").path("/", "fresh")).await;
+    let fronted = Ingress::new("fronted-too").annotation("enable-frontend-nlb", "true").path("/", "fresh");
+    world.apply(fronted.annotation("frontend-nlb-tags", "edge=nlb")).await;
+
+    world.serves(&world.hostname("ingress/news").await, "/news", "legacy").await;
+    world.serves(&world.hostname("ingress/alone").await, "/", "fresh").await;
+    world.serves(&scene::frontend_nlb(world, "ingress/fronted-too").await, "/", "fresh").await;
+    world.serves_tcp(&world.hostname("service/fresh").await, 80, "fresh").await;
+    world.spreads_over(&world.hostname("ingress/own-groups").await, "/", "web", 3).await;
+    scene::assert_serves(world).await;
+}
+
+#[tokio::test]
+async fn albatross_takes_over_without_a_write_and_hands_back() {
+    let test = "migration::takeover::albatross_takes_over_without_a_write_and_hands_back";
+    let Some(upstream) = upstream_for(test).await else { return };
+    let (theirs, ours) = (must(Release::upstream()), must(Release::chart(&json!({}))));
+    let world = World::setup().release(theirs.clone(), upstream.clone()).arg(DEFAULT_TAGS).start().await;
+    scene::converge(&world).await;
+    let first = world.leader().await;
+    settle_fully(&world, &first).await;
+    println!("upstream converged the scene with {} writes", writes_of(&world, &first).len());
+
+    let mark = world.aws.mark();
+    let second = hand_over(&world, &theirs, &ours, albatross()).await;
+    println!("albatross took over with {} writes", writes_of(&world, &second).len());
+    world.wrote_nothing_since(mark);
+    scene::assert_serves(&world).await;
+
+    edit(&world).await;
+    settle_fully(&world, &second).await;
+    println!("albatross applied the edits with {} writes", writes_of(&world, &second).len());
+
+    let third = hand_over(&world, &ours, &theirs, upstream).await;
+    let writes = writes_of(&world, &third);
+    // AWS never returns an OIDC client secret, so upstream sends each such rule again on every pass.
+    let (oidc, rest): (Vec<_>, Vec<_>) =
+        writes.iter().partition(|call| call.action == "ModifyRule" && call.mentions("authenticate-oidc"));
+    // Upstream lets `frontend-nlb-tags` displace the default tags.
+    let (untagged, rest): (Vec<&Call>, Vec<_>) = rest
+        .into_iter()
+        .partition(|call| call.action == "RemoveTags" && call.params["TagKeys"] == json!(["owner"]));
+    println!(
+        "upstream took it back with {} OIDC rewrites, {} tag removals and {} other writes",
+        oidc.len(),
+        untagged.len(),
+        rest.len()
+    );
+    assert_eq!(rest.iter().map(ToString::to_string).collect::<Vec<_>>(), [""; 0]);
+    assert!(
+        untagged.len() <= 3,
+        "only the new frontend NLB, its listener and its target group may lose the tag"
+    );
+    scene::assert_serves(&world).await;
+
+    for made_by_albatross in ["ingress/news", "ingress/alone", "ingress/fronted-too", "service/fresh"] {
+        world.delete(made_by_albatross).await;
+    }
+    scene::strike(&world).await;
+}
