@@ -1,0 +1,241 @@
+//! Runs the controller's builders on manifests, and answers their queries from files.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use albatross_build::ingress::{self, Class, Member, Membership};
+use albatross_build::service::{self, Claim};
+use albatross_build::{Field, ObjectKind, Problem, Snapshot};
+use albatross_model::facts::{Answer, Needs, Query, SecretData};
+use albatross_model::{Facts, Hidden, Model, ObjectName, Observed, ResourceKey, Settings, StackId};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::networking::v1::Ingress;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::cloud::Cloud;
+use super::placeholders::{Placeholders, Wishes};
+use crate::manifests::{self, Diagnostic, Gravity, Key, Kind, Manifests, Step};
+
+/// What manifests do not say.
+#[derive(clap::Args, Clone, Debug)]
+pub struct Surroundings {
+    /// Facts about the VPC and the account; placeholders stand in for those that it lacks
+    #[arg(long, value_name = "FILE", requires = "paths")]
+    cloud: Option<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default", requires = "paths")]
+    namespace: String,
+}
+
+/// The model of one stack, with the Ingresses that each of its resources comes from.
+pub struct Stack {
+    pub model: Model,
+    pub origins: BTreeMap<ResourceKey, Vec<ObjectName>>,
+}
+
+/// The stacks of the sound objects, by ID, and all that there is to say about the input.
+pub fn build(
+    paths: &[PathBuf],
+    surroundings: &Surroundings,
+    settings: &Settings,
+) -> (Vec<Stack>, Vec<Diagnostic>) {
+    let cloud =
+        surroundings.cloud.as_deref().map(|path| manifests::read_document(path, "--cloud")).transpose();
+    let (manifests, mut diagnostics) = Manifests::load(paths, &surroundings.namespace);
+    let cloud: Cloud =
+        cloud.map_err(|diagnostic| diagnostics.push(diagnostic)).ok().flatten().unwrap_or_default();
+
+    let mut placeholders = Placeholders::new(settings, cloud.region.as_deref());
+    let objects = placeholders.complete(&manifests);
+    let mut builder =
+        Builder { settings, manifests: &manifests, objects, cloud, placeholders, said: Vec::new() };
+    let mut stacks = builder.ingress_stacks();
+    stacks.extend(builder.service_stacks());
+    stacks.sort_by_cached_key(|stack| stack.model.id.to_string());
+
+    diagnostics.extend(builder.said);
+    if manifests::gravest(&diagnostics) < Gravity::Unreadable {
+        diagnostics.extend(builder.placeholders.notes(&stacks));
+        if stacks.is_empty() && manifests::gravest(&diagnostics) < Gravity::Refused {
+            let message = "the input has no Ingress or Service that this controller would serve";
+            diagnostics.push(Diagnostic::new(Gravity::Note, message));
+        }
+    }
+    (stacks, diagnostics)
+}
+
+struct Builder<'a> {
+    settings: &'a Settings,
+    manifests: &'a Manifests,
+    objects: Snapshot,
+    cloud: Cloud,
+    placeholders: Placeholders<'a>,
+    said: Vec<Diagnostic>,
+}
+
+impl Builder<'_> {
+    fn ingress_stacks(&mut self) -> Vec<Stack> {
+        let mut groups: BTreeMap<StackId, Vec<(&Ingress, Membership)>> = BTreeMap::new();
+        for (name, one) in &self.manifests.ingresses {
+            let key = Key { kind: Kind::Ingress, name: name.clone() };
+            if !self.is_watched(&key, &one.metadata) {
+                continue;
+            }
+            if let Some(note) = self.placeholders.assume_class(one, &mut self.objects) {
+                self.said.push(self.manifests.locate(note, &key, &Step::path("spec.ingressClassName")));
+            }
+            match ingress::classify(one, &self.objects, self.settings) {
+                Class::Ours(membership) => {
+                    groups.entry(membership.stack.clone()).or_default().push((one, membership))
+                }
+                Class::NotOurs => self.skip(&key, "it is not of this controller's class"),
+                Class::Undecidable(problem) if self.placeholders.is_of_foreign_class(one, &self.objects) => {
+                    self.skip(&key, &format!("{}, and it has no ALB annotation", problem.cause));
+                }
+                Class::Undecidable(problem) => self.say([problem]),
+            }
+        }
+        groups.into_iter().filter_map(|(id, members)| self.group_stack(&id, members)).collect()
+    }
+
+    fn group_stack(&mut self, id: &StackId, mut members: Vec<(&Ingress, Membership)>) -> Option<Stack> {
+        let mut build = self.build_group(id, &members);
+        self.say(std::mem::take(&mut build.members).into_values().flat_map(|member| member.problems));
+        // They were built to find their other problems, but would never reach the controller.
+        let count = members.len();
+        members.retain(|(one, _)| !self.is_refused(Kind::Ingress, &one.metadata));
+        if members.is_empty() {
+            return None;
+        } else if members.len() < count {
+            build = self.build_group(id, &members);
+        }
+        let model = build.model.filter(|model| !model.load_balancers.is_empty())?;
+        Some(Stack { model, origins: build.origins })
+    }
+
+    fn build_group(&mut self, id: &StackId, members: &[(&Ingress, Membership)]) -> ingress::GroupBuild {
+        let members: Vec<_> = (members.iter())
+            .map(|(ingress, membership)| Member {
+                ingress,
+                params: membership.params.as_deref(),
+                last_good: None,
+                held: None,
+            })
+            .collect();
+        let settings = self.settings;
+        self.answer_until_built(&Wishes::of_members(&members), |objects, facts| {
+            ingress::build_group(settings, id, &members, objects, facts, &Observed::default())
+        })
+    }
+
+    fn service_stacks(&mut self) -> Vec<Stack> {
+        let (settings, mut stacks) = (self.settings, Vec::new());
+        for (name, one) in self.objects.services.clone() {
+            let key = Key { kind: Kind::Service, name };
+            let spec = one.spec.clone().unwrap_or_default();
+            match service::claim(&one, settings) {
+                Claim::Ours if self.is_watched(&key, &one.metadata) => {
+                    let build = self.answer_until_built(&Wishes::of_service(&one), |objects, facts| {
+                        service::build_service(settings, &one, objects, facts, &Observed::default())
+                    });
+                    self.say(build.problems);
+                    let model = build.model.filter(|_| !self.is_refused(Kind::Service, &one.metadata));
+                    stacks.extend(model.map(|model| Stack { model, origins: BTreeMap::new() }));
+                }
+                Claim::NotOurs(Some(problem)) | Claim::Undecidable(problem) => self.say([problem]),
+                Claim::NotOurs(None) if spec.type_.as_deref() == Some("LoadBalancer") => {
+                    let class = &settings.load_balancer_class;
+                    let reason = match spec.load_balancer_class {
+                        Some(other) => format!("its loadBalancerClass is {other}, not {class}"),
+                        None => format!(
+                            "it lacks loadBalancerClass: {class}, which the Service webhook would add"
+                        ),
+                    };
+                    self.skip(&key, &reason);
+                }
+                Claim::Ours | Claim::NotOurs(None) | Claim::Released => {}
+            }
+        }
+        stacks
+    }
+
+    fn answer_until_built<T>(
+        &mut self,
+        wishes: &Wishes,
+        build: impl Fn(&Snapshot, &Facts) -> Result<T, Needs>,
+    ) -> T {
+        let mut facts = Facts::new(self.cloud.vpc_id.clone().unwrap_or_else(|| self.placeholders.vpc_id()));
+        loop {
+            let needs = match build(&self.objects, &facts) {
+                Ok(built) => return built,
+                Err(needs) => needs,
+            };
+            for query in needs {
+                let known = match &query {
+                    Query::Secret(name) => {
+                        self.manifests.secrets.get(name).map(|secret| secret_answer(secret))
+                    }
+                    _ => self.cloud.answer(&query, self.settings),
+                };
+                let answer = known.unwrap_or_else(|| self.placeholders.answer(&query, wishes));
+                facts.insert(query, answer);
+            }
+        }
+    }
+
+    fn is_watched(&mut self, key: &Key, metadata: &ObjectMeta) -> bool {
+        if metadata.deletion_timestamp.is_some() {
+            self.skip(key, "it is being deleted");
+        } else if self.settings.watch_namespace.as_ref().is_some_and(|watched| *watched != key.name.namespace)
+        {
+            self.skip(key, "it is outside --watch-namespace");
+        } else {
+            return true;
+        }
+        false
+    }
+
+    fn is_refused(&self, kind: Kind, metadata: &ObjectMeta) -> bool {
+        self.manifests.refused.contains(&Key { kind, name: ObjectName::of(metadata) })
+    }
+
+    fn skip(&mut self, key: &Key, reason: &str) {
+        let note = Diagnostic::new(Gravity::Note, format!("{key} is skipped: {reason}"));
+        self.said.push(self.manifests.locate(note, key, &[]));
+    }
+
+    /// A problem of a Service or of class params is listed under each Ingress that it concerns.
+    fn say(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        let problems: std::collections::BTreeSet<_> = problems.into_iter().collect();
+        self.said.extend(problems.iter().map(|problem| diagnostic(self.manifests, problem)));
+    }
+}
+
+/// A builder's problem, pointing at the text that causes it.
+pub fn diagnostic(manifests: &Manifests, problem: &Problem) -> Diagnostic {
+    let gravity = if problem.is_refusal() { Gravity::Refused } else { Gravity::Warning };
+    let kind = match problem.object.kind {
+        ObjectKind::Ingress => Kind::Ingress,
+        ObjectKind::Service => Kind::Service,
+        ObjectKind::IngressClass => Kind::IngressClass,
+        ObjectKind::IngressClassParams => Kind::IngressClassParams,
+    };
+    let path = match &problem.field {
+        Field::Annotation(key) => [Step::path("metadata.annotations"), vec![Step::Key(key.clone())]].concat(),
+        Field::Path(path) => Step::path(path),
+    };
+    let message = format!("{}: {}: {}", problem.object, problem.field, problem.cause);
+    let key = Key { kind, name: problem.object.name.clone() };
+    manifests.locate(Diagnostic::new(gravity, message).fix(&problem.fix), &key, &path)
+}
+
+fn secret_answer(secret: &Secret) -> Answer {
+    let data = secret.data.iter().flatten();
+    Answer::Secret(Some(SecretData {
+        version: String::new(),
+        labels: secret.metadata.labels.clone().unwrap_or_default(),
+        data: data
+            .map(|(key, bytes)| (key.clone(), Hidden::new(String::from_utf8_lossy(&bytes.0))))
+            .collect(),
+    }))
+}

@@ -1,0 +1,126 @@
+//! A made-up VPC that fits what one stack's objects ask of it.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use albatross_build::annotations::{Grammar, List};
+use albatross_build::ingress::Member;
+use albatross_model::Tags;
+use albatross_model::facts::Subnet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use k8s_openapi::api::core::v1::Service;
+use kube::ResourceExt;
+
+const IPV4: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 0, 0, 0), 16);
+const IPV6: Ipv6Net = Ipv6Net::new_assert(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0), 56);
+const USUAL_ZONES: usize = 3;
+
+pub fn vpc_cidrs() -> Vec<IpNet> {
+    vec![IPV4.into(), IPV6.into()]
+}
+
+/// What a stack's objects say about subnets and certificates.
+#[derive(Debug, Default)]
+pub struct Wishes {
+    pub hosts: Vec<String>,
+    /// Each list of subnet IDs or names.
+    lists: Vec<Vec<String>>,
+    /// Tags that class params select subnets by.
+    tags: Tags,
+    /// How many subnets discovery must find, for lists that have one item for each.
+    zones: Option<usize>,
+    ipv4: Vec<String>,
+    ipv6: Vec<String>,
+}
+
+impl Wishes {
+    pub fn of_service(service: &Service) -> Self {
+        let mut wishes = Self::default();
+        wishes.read(service.annotations());
+        wishes
+    }
+
+    pub fn of_members(members: &[Member]) -> Self {
+        let mut wishes = Self::default();
+        for member in members {
+            wishes.read(member.ingress.annotations());
+            if let Some(spec) = &member.ingress.spec {
+                wishes.hosts.extend(spec.rules.iter().flatten().filter_map(|rule| rule.host.clone()));
+                wishes
+                    .hosts
+                    .extend(spec.tls.iter().flatten().flat_map(|tls| tls.hosts.iter().flatten().cloned()));
+            }
+            if let Some(selector) = member.params.and_then(|params| params.spec.subnets.as_ref()) {
+                wishes.lists.extend(selector.ids.clone());
+                let tags = selector.tags.iter().flatten();
+                wishes.tags.extend(
+                    tags.map(|(key, values)| (key.clone(), values.first().cloned().unwrap_or_default())),
+                );
+            }
+        }
+        wishes
+    }
+
+    /// Ingresses, frontend NLBs and Services end their keys alike.
+    fn read(&mut self, annotations: &BTreeMap<String, String>) {
+        for (key, text) in annotations {
+            let items = || List::parse(text, &mut Vec::new()).unwrap_or_default();
+            if key.ends_with("subnets") {
+                self.lists.push(items());
+            } else if key.ends_with("private-ipv4-addresses") {
+                self.ipv4 = items();
+            } else if key.ends_with("ipv6-addresses")
+                || (key.ends_with("ipv6-prefixes") && self.ipv6.is_empty())
+            {
+                self.ipv6 = items();
+            }
+            if ["-allocations", "-addresses", "-prefixes"].iter().any(|end| key.ends_with(end)) {
+                self.zones = Some(items().len());
+            }
+        }
+    }
+
+    /// The subnets that are named, and others that discovery finds. Each has a zone to itself.
+    pub fn subnets(&self) -> Vec<Subnet> {
+        let mut subnets: Vec<Subnet> = Vec::new();
+        let mut named = std::collections::BTreeSet::new();
+        for list in &self.lists {
+            for (position, item) in list.iter().enumerate() {
+                // A name stands for one more subnet each time that a list repeats it.
+                let is_id = item.starts_with("subnet-");
+                let repeat =
+                    if is_id { 0 } else { list.iter().take(position).filter(|one| *one == item).count() };
+                if named.insert((item, repeat)) {
+                    let tags = [("Name".to_owned(), item.clone())].into();
+                    subnets.push(self.subnet(subnets.len(), position, is_id.then(|| item.clone()), tags));
+                }
+            }
+        }
+        let roles =
+            ["elb", "internal-elb"].map(|role| (format!("kubernetes.io/role/{role}"), "1".to_owned()));
+        for position in 0..self.zones.unwrap_or(USUAL_ZONES) {
+            let tags = roles.clone().into_iter().chain(self.tags.clone()).collect();
+            subnets.push(self.subnet(subnets.len(), position, None, tags));
+        }
+        subnets
+    }
+
+    /// Its CIDRs hold the fixed addresses that stand at `position` in their lists.
+    fn subnet(&self, index: usize, position: usize, id: Option<String>, tags: Tags) -> Subnet {
+        let ipv4 = self.ipv4.get(position).and_then(|text| Ipv4Net::new(text.parse().ok()?, 28).ok());
+        let ipv6 = self
+            .ipv6
+            .get(position)
+            .and_then(|text| Ipv6Net::new(text.split('/').next()?.parse().ok()?, 64).ok());
+        let ipv6 = ipv6.or_else(|| IPV6.subnets(64).ok()?.nth(index));
+        Subnet {
+            id: id.unwrap_or_else(|| format!("subnet-placeholder-{}", index + 1)),
+            zone: format!("placeholder-zone-{}", index + 1),
+            locale: "availability-zone".to_owned(),
+            cidr: ipv4.or_else(|| IPV4.subnets(24).ok()?.nth(index)).map(|cidr| cidr.trunc()),
+            ipv6_cidrs: ipv6.iter().map(Ipv6Net::trunc).collect(),
+            free_addresses: None,
+            tags,
+        }
+    }
+}
