@@ -158,12 +158,17 @@ impl TargetGroup {
 
     /// The zones with which those of the targets that are outside the VPC were registered.
     async fn registered_zones(&self, targets: &[Target]) -> Result<Zones, Error> {
-        if self.outside_vpc(targets).await.is_ok_and(|outside| outside.is_empty()) {
+        let outside = self.outside_vpc(targets).await;
+        if outside.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(Zones::new());
         }
+        // For those that the read does not show yet.
+        let mut zones: Zones =
+            outside.into_iter().flatten().map(|it| (it.clone(), "all".to_owned())).collect();
         let listed = self.describe().await?;
         let described = listed.iter().filter_map(|entry| entry.target());
-        Ok(described.filter_map(|it| Some((read_target(it)?, it.availability_zone()?.to_owned()))).collect())
+        zones.extend(described.filter_map(|it| Some((read_target(it)?, it.availability_zone()?.to_owned()))));
+        Ok(zones)
     }
 
     async fn outside_vpc<'a>(&self, targets: &'a [Target]) -> Result<Vec<&'a Target>, Error> {

@@ -1,0 +1,265 @@
+//! Writes the health of targets into their Pods' readiness gates.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use albatross_api::READINESS_GATE_PREFIX;
+use albatross_plan::binding::gates::{GateCondition, PollPace};
+use albatross_plan::binding::{Endpoints, Health, Pod, Target};
+use albatross_runtime::{Failure, Key, Outcome, metrics};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+
+use super::Shared;
+use super::state::{Problem, Progress, State};
+
+const CATEGORY: &str = "readiness_gate_error";
+const SLOWEST_POLL: Duration = Duration::from_secs(15);
+const PATCHES_AT_ONCE: usize = 16;
+
+static READY_SECONDS: LazyLock<metrics::Histograms<2>> = LazyLock::new(|| {
+    metrics::histograms(
+        "awslbc_readiness_gate_ready_seconds",
+        "Seconds from registering a Pod until its readiness gate opened",
+        ["namespace", "name"],
+        &[10., 30., 60., 120., 180., 240., 300., 360., 420., 480., 540., 600.],
+    )
+});
+
+/// The gates of one binding that are closed, or that the store does not yet show as open.
+#[derive(Default)]
+pub(super) struct Gates {
+    waits: BTreeMap<Target, Wait>,
+    last_poll: Option<Instant>,
+    pace: PollPace,
+}
+
+struct Wait {
+    pod_uid: Box<str>,
+    since: Instant,
+    /// Whether `since` is when the target was registered, and not merely when it was noticed.
+    is_new: bool,
+    looked_at: Option<Instant>,
+    /// What the Pod's condition should be, once that is known.
+    wanted: Option<GateCondition>,
+    /// What was last written, which the store may not show yet.
+    written: Option<GateCondition>,
+}
+
+impl Wait {
+    fn new(pod: &Pod, is_new: bool) -> Self {
+        let wanted = is_new.then(GateCondition::registering);
+        Self {
+            pod_uid: pod.uid.clone(),
+            since: Instant::now(),
+            is_new,
+            looked_at: None,
+            wanted,
+            written: None,
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.wanted.as_ref().is_some_and(GateCondition::is_open)
+    }
+}
+
+fn stored<'a>(pod: &'a Pod, binding: &str) -> Option<&'a GateCondition> {
+    pod.gate(binding)?.condition.as_ref()
+}
+
+/// The chosen Pods that carry the binding's gate.
+fn gated<'a>(endpoints: &'a Endpoints, binding: &'a str) -> impl Iterator<Item = (&'a Target, &'a Arc<Pod>)> {
+    let pods = endpoints.chosen.iter().filter_map(|endpoint| Some((&endpoint.target, endpoint.pod()?)));
+    pods.filter(move |(_, pod)| pod.gate(binding).is_some())
+}
+
+impl Gates {
+    /// Whether some gate is not known to be open.
+    pub fn have_work(&self, endpoints: &Endpoints, binding: &str) -> bool {
+        !self.waits.is_empty()
+            || gated(endpoints, binding)
+                .any(|(_, pod)| !stored(pod, binding).is_some_and(GateCondition::is_open))
+    }
+
+    /// Closes the gate of a Pod that has just been registered: its health checks start over.
+    pub fn registered(&mut self, endpoints: &Endpoints, binding: &str, target: &Target) {
+        let found = endpoints.chosen.binary_search_by(|endpoint| endpoint.target.cmp(target));
+        let pod = found.ok().and_then(|at| endpoints.chosen.get(at)?.pod());
+        if let Some(pod) = pod.filter(|pod| pod.gate(binding).is_some()) {
+            self.waits.insert(target.clone(), Wait::new(pod, true));
+        }
+    }
+
+    /// Starts a wait for each closed gate, and ends those whose Pod has gone or shows its gate open.
+    fn follow(&mut self, endpoints: &Endpoints, binding: &str) {
+        let mut waits = BTreeMap::new();
+        for (target, pod) in gated(endpoints, binding) {
+            let shows_open = stored(pod, binding).is_some_and(GateCondition::is_open);
+            match self.waits.remove(target).filter(|wait| wait.pod_uid == pod.uid) {
+                Some(wait)
+                    if shows_open
+                        && wait.is_open()
+                        && wait.written.as_ref().is_none_or(|it| it.is_open()) => {}
+                Some(wait) => _ = waits.insert(target.clone(), wait),
+                None if shows_open => {}
+                None => _ = waits.entry(target.clone()).or_insert_with(|| Wait::new(pod, false)),
+            }
+        }
+        self.waits = waits;
+    }
+
+    fn take_in(&mut self, health: &BTreeMap<Target, Health>, asked: Instant) {
+        // A read that began before a registration says nothing about it.
+        for (target, wait) in self.waits.iter_mut().filter(|(_, wait)| !wait.is_open() && wait.since <= asked)
+        {
+            let last_age = wait.looked_at.replace(asked).map(|at| at - wait.since);
+            let Some(health) = health.get(target) else { continue };
+            wait.wanted = Some(GateCondition::of(health));
+            if health.healthy && wait.is_new {
+                self.pace.learn(last_age);
+            }
+        }
+    }
+}
+
+impl State {
+    /// When the health of a waiting target can next have changed.
+    fn next_poll(&self, waiting_groups: usize) -> Option<Instant> {
+        let (gates, registered) = (&self.gates, self.registered.as_ref()?);
+        let waiting =
+            gates.waits.iter().filter(|(target, wait)| !wait.is_open() && registered.contains(target));
+        let due = waiting.map(|(_, wait)| match wait.looked_at {
+            Some(at) => at + gates.pace.interval(at - wait.since, waiting_groups, SLOWEST_POLL),
+            None if wait.is_new => wait.since + gates.pace.interval(Duration::ZERO, 1, SLOWEST_POLL),
+            None => wait.since,
+        });
+        let gap = PollPace::default().interval(Duration::ZERO, waiting_groups, SLOWEST_POLL);
+        due.min().map(|due| gates.last_poll.map_or(due, |last| due.max(last + gap)))
+    }
+
+    /// The conditions that Pods lack.
+    fn unwritten(&mut self, endpoints: &Endpoints, binding: &str) -> Vec<(Target, Arc<Pod>, GateCondition)> {
+        let mut writes = Vec::new();
+        for (target, pod) in gated(endpoints, binding) {
+            let Some(wait) = self.gates.waits.get_mut(target) else { continue };
+            let is_registered = self.registered.as_ref().is_some_and(|it| it.contains(target));
+            if !is_registered && !wait.is_open() && self.progress != Progress::Working {
+                wait.wanted = Some(GateCondition::unregistered());
+            }
+            let shown = wait.written.as_ref().or(stored(pod, binding));
+            if let Some(wanted) = wait.wanted.as_ref().filter(|wanted| Some(*wanted) != shown) {
+                writes.push((target.clone(), pod.clone(), wanted.clone()));
+            }
+        }
+        writes
+    }
+}
+
+impl Shared {
+    pub(super) async fn sync_gates(&self, key: &Key) -> Result<Outcome, Failure> {
+        let Some((binding, state)) = self.current(key) else { return Ok(Outcome::Done) };
+        let Some(endpoints) = state.lock().endpoints(&binding) else { return Ok(Outcome::Done) };
+        let waiting_groups = self.polled.lock().len();
+        let asked = {
+            let mut state = state.lock();
+            // Looked up again, so that a registration since then does not lose its wait.
+            let Some(latest) = state.endpoints(&binding) else { return Ok(Outcome::Done) };
+            state.gates.follow(&latest, &key.name);
+            let now = Instant::now();
+            let is_due = state.next_poll(waiting_groups).is_some_and(|due| due <= now);
+            is_due.then(|| *state.gates.last_poll.insert(now))
+        };
+        let mut problem = None;
+        if let Some(asked) = asked {
+            match self.read_targets(key, &binding, &state).await {
+                Ok(health) => state.lock().gates.take_in(&health, asked),
+                Err(error) => problem = Some(Problem::aws("FailedReconcile", &error)),
+            }
+        }
+
+        let writes = state.lock().unwritten(&endpoints, &key.name);
+        let write = |(target, pod, condition): (Target, Arc<Pod>, GateCondition)| async move {
+            (self.write_gate(key, &pod, &condition).await, target, pod, condition)
+        };
+        let mut results = stream::iter(writes).map(write).buffer_unordered(PATCHES_AT_ONCE);
+        while let Some((result, target, pod, condition)) = results.next().await {
+            if let Err(error) = result {
+                let step = format!("set the readiness gate of Pod {:?}", pod.name);
+                problem = Some(Problem::kube("FailedReconcile", &step, &error));
+                continue;
+            }
+            let closed_ms = pod.gate(&key.name).and_then(|gate| gate.since_ms);
+            if let Some(closed_ms) = closed_ms.filter(|_| condition.is_open()) {
+                let seconds = (Timestamp::now().as_millisecond() - closed_ms) as f64 / 1000.;
+                READY_SECONDS.with([&key.namespace, &key.name]).observe(seconds);
+            }
+            if let Some(wait) = state.lock().gates.waits.get_mut(&target).filter(|it| it.pod_uid == pod.uid) {
+                wait.written = Some(condition);
+            }
+        }
+
+        let (due, is_idle) = {
+            let state = state.lock();
+            (state.next_poll(waiting_groups), state.gates.waits.is_empty())
+        };
+        match due {
+            Some(_) => self.polled.lock().insert(key.clone()),
+            None => self.polled.lock().remove(key),
+        };
+        if is_idle {
+            self.queues.status.add(key.clone());
+        }
+        if let Some(problem) = problem {
+            self.warn(&binding, problem.reason, &problem.message);
+            return problem.retry(CATEGORY);
+        }
+        Ok(due.map_or(Outcome::Done, |due| {
+            Outcome::RequeueAfter(due.saturating_duration_since(Instant::now()))
+        }))
+    }
+
+    /// Opens the gate of every Pod that carries it, so that none waits for a binding that is gone.
+    pub(super) async fn release_gates(&self, key: &Key) -> kube::Result<()> {
+        let mut pods = self.watches.pods.list_in(&key.namespace);
+        pods.retain(|pod| pod.gate(&key.name).is_some());
+        let release =
+            |pod: Arc<Pod>| async move { self.write_gate(key, &pod, &GateCondition::released()).await };
+        let results: Vec<_> =
+            stream::iter(pods).map(release).buffer_unordered(PATCHES_AT_ONCE).collect().await;
+        results.into_iter().collect()
+    }
+
+    pub(super) fn forget_gates(&self, key: &Key) {
+        self.polled.lock().remove(key);
+        READY_SECONDS.remove([&key.namespace, &key.name]);
+    }
+
+    async fn write_gate(&self, key: &Key, pod: &Pod, condition: &GateCondition) -> kube::Result<()> {
+        let mut written = json!({
+            "type": format!("{READINESS_GATE_PREFIX}{}", key.name),
+            "status": condition.status,
+            "reason": *condition.reason,
+            "message": *condition.message,
+        });
+        if stored(pod, &key.name).is_none_or(|before| before.status != condition.status) {
+            written["lastTransitionTime"] = json!(Time(Timestamp::now()));
+        }
+        // The UID makes the patch fail on a later Pod of the same name.
+        let patch =
+            Patch::Strategic(json!({"metadata": {"uid": *pod.uid}, "status": {"conditions": [written]}}));
+        match self.api::<v1::Pod>(key).patch_status(&pod.name, &PatchParams::default(), &patch).await {
+            Err(kube::Error::Api(status))
+                if status.is_not_found() || status.message.contains("metadata.uid") =>
+            {
+                Ok(())
+            }
+            other => other.map(drop),
+        }
+    }
+}

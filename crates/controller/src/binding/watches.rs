@@ -1,0 +1,79 @@
+//! The watches that only bindings need.
+
+use std::sync::Arc;
+
+use albatross_model::Settings;
+use albatross_plan::binding::{Backends, Node, Pod, Slice};
+use albatross_runtime::{Index, Key, Scope, Store};
+use k8s_openapi::api::{core, discovery};
+use kube::Client;
+
+/// Pods, Nodes and endpoints. A standby keeps them warm, so that it can lead at once.
+#[derive(Clone)]
+pub struct Watches {
+    pub(super) pods: Store<Pod>,
+    pub(super) nodes: Store<Node>,
+    pub(super) slices: Store<Slice>,
+    by_service: Index<Key, Slice>,
+}
+
+impl Watches {
+    /// Starts every watch, and returns at once.
+    pub fn start(client: &Client, settings: &Settings) -> Self {
+        let scope = || Scope::within(settings.watch_namespace.as_deref());
+        let quic_variable = settings.quic_variable.clone();
+        let slices = match settings.enable_endpoint_slices {
+            true => Store::watch_as::<discovery::v1::EndpointSlice, _>(client, scope(), Slice::trim),
+            false => Store::watch_as::<core::v1::Endpoints, _>(client, scope(), Slice::trim_endpoints),
+        };
+        Self {
+            pods: Store::watch_as::<core::v1::Pod, _>(client, scope(), move |pod| {
+                Pod::trim(pod, &quic_variable)
+            }),
+            nodes: Store::watch_as::<core::v1::Node, _>(client, Scope::All, Node::trim),
+            by_service: slices.index(|slice| vec![service_of(slice)]),
+            slices,
+        }
+    }
+
+    /// Waits until every store holds a whole list.
+    pub async fn synced(&self) {
+        tokio::join!(self.pods.synced(), self.nodes.synced(), self.slices.synced());
+    }
+
+    /// Whether every watch is running. While one is not, the stores can disagree.
+    pub(super) fn are_live(&self) -> bool {
+        self.pods.failure().or(self.nodes.failure()).or(self.slices.failure()).is_none()
+    }
+
+    pub(super) fn behind<'a>(&'a self, service: &'a Key) -> impl Backends + 'a {
+        Behind { watches: self, service }
+    }
+}
+
+pub(super) fn service_of(slice: &Slice) -> Key {
+    Key::new(&*slice.namespace, &*slice.service)
+}
+
+struct Behind<'a> {
+    watches: &'a Watches,
+    service: &'a Key,
+}
+
+impl Backends for Behind<'_> {
+    fn slices(&self) -> Vec<Arc<Slice>> {
+        self.watches.by_service.get(self.service)
+    }
+
+    fn pod(&self, name: &str) -> Option<Arc<Pod>> {
+        self.watches.pods.get(&self.service.namespace, name)
+    }
+
+    fn node(&self, name: &str) -> Option<Arc<Node>> {
+        self.watches.nodes.get("", name)
+    }
+
+    fn nodes(&self) -> Vec<Arc<Node>> {
+        self.watches.nodes.list()
+    }
+}
