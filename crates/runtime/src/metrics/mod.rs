@@ -31,6 +31,11 @@ pub fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
     metric
 }
 
+/// Lends the registry to a crate that registers its metrics itself.
+pub fn with_registry(register: impl FnOnce(&mut Registry)) {
+    register(&mut REGISTRY.lock());
+}
+
 /// Runs `hook` before each scrape, to set gauges that are cheaper to read than to keep.
 pub fn on_scrape(hook: impl Fn() + Send + 'static) {
     SCRAPE_HOOKS.lock().push(Box::new(hook));
