@@ -130,6 +130,8 @@ serviceMutatorWebhookConfig:
   namespaceSelectors:
   operations: [CREATE]
 
+# Refuses an Ingress that could not be built, rather than warn.
+strictIngressValidation:
 disableIngressClassAnnotation:
 disableIngressGroupNameAnnotation:
 webhookConfig:

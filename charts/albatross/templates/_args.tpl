@@ -87,6 +87,7 @@
   "self-issued-webhook-cert-lifetime" $v.selfIssuedWebhookCertLifetime
   "service-max-concurrent-reconciles" $v.serviceMaxConcurrentReconciles
   "service-target-eni-security-group-tags" $v.serviceTargetENISGTags
+  "strict-ingress-validation" $v.strictIngressValidation
   "targetgroupbinding-max-concurrent-reconciles" $v.targetgroupbindingMaxConcurrentReconciles
   "tolerate-non-existent-backend-action" $v.tolerateNonExistentBackendAction
   "tolerate-non-existent-backend-service" $v.tolerateNonExistentBackendService

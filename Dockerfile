@@ -1,0 +1,40 @@
+# syntax=docker/dockerfile:1
+# docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/albatross:0.1.0 --push .
+
+# Runs natively and cross-compiles: under emulation the AWS SDK alone would take hours.
+FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+ARG TARGETARCH
+# The compiler follows the base image's Debian release, so there is no version to pin.
+# hadolint ignore=DL3008
+RUN if [ "$TARGETARCH" != "$(dpkg --print-architecture)" ]; then \
+      apt-get update \
+      && apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH" \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi
+ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY crates crates
+COPY src src
+# Shown in the first log line.
+ARG ALBATROSS_GIT_COMMIT
+ARG ALBATROSS_BUILD_DATE
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/src/target,sharing=locked \
+    case "$TARGETARCH" in \
+      amd64) target=x86_64-unknown-linux-gnu ;; \
+      arm64) target=aarch64-unknown-linux-gnu ;; \
+      *) echo "no build for $TARGETARCH" >&2; exit 1 ;; \
+    esac \
+    && rustup target add "$target" \
+    && cargo build --release --locked --bin albatross --target "$target" \
+    && install -D "target/$target/release/albatross" /out/usr/local/bin/albatross \
+    && ln -s usr/local/bin/albatross /out/controller
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+# /controller is where upstream has its binary, and manifests written for it may name that path.
+COPY --from=build /out/ /
+USER 65532:65532
+EXPOSE 8080 9443 61779
+ENTRYPOINT ["/usr/local/bin/albatross"]

@@ -1,0 +1,74 @@
+# Prometheus rules. For the Prometheus Operator, put `groups` under the spec of a PrometheusRule.
+groups:
+  - name: albatross
+    rules:
+      - alert: AlbatrossHasNoLeader
+        expr: absent(leader_election_master_status{name="aws-load-balancer-controller-leader"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica is reconciling, so targets no longer follow Pods.
+          description: Read /readyz on port 61779 of a replica, which says what it is waiting for.
+      - alert: AlbatrossRefusesObjects
+        expr: max by (controller) (albatross_refused_objects) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} {{ $labels.controller }} objects are refused, and their changes are not live."
+          description: Each has a Warning event that names the field and the fix.
+      - alert: AlbatrossHoldsStacks
+        expr: max by (controller) (albatross_held_stacks) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} load balancers await consent to be replaced or deleted."
+          description: Undo the change, or consent with the annotation that the object's event names.
+      - alert: AlbatrossReconcilesFail
+        expr: sum by (controller, error_category) (rate(awslbc_controller_reconcile_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} reconciles keep failing with {{ $labels.error_category }}."
+          description: Search the leader's log for "Reconciler error".
+      - alert: AlbatrossWorkerIsStuck
+        expr: max by (controller) (workqueue_longest_running_processor_seconds and on (instance) albatross_build_info) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.controller }} reconcile has run for over five minutes."
+          description: At ten minutes the liveness probe restarts the replica.
+      - alert: AlbatrossIsDeniedByAws
+        expr: sum by (service, operation) (rate(aws_api_call_permission_errors_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "AWS keeps denying {{ $labels.operation }}."
+          description: The event on the object names the action, the resource and the tags that were sent.
+      - alert: AlbatrossIsThrottledByAws
+        expr: >-
+          sum(rate(aws_api_requests_total{error_code=~"Throttling.*|RequestLimitExceeded"}[10m]))
+          / sum(rate(aws_api_requests_total[10m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: AWS throttles over 5% of requests.
+          description: Something else in the account is using its limits, or --aws-api-throttle is set too high.
+      - alert: AlbatrossKeepsRepairingDrift
+        expr: sum by (kind) (increase(albatross_drift_repairs_total[1h])) > 5
+        labels: {severity: info}
+        annotations:
+          summary: "Something else keeps changing {{ $labels.kind }} in AWS."
+          description: CloudTrail shows who. For tags, see --external-managed-tags.
+      - alert: AlbatrossFindsOrphans
+        expr: max by (kind) (albatross_orphans) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} AWS resources of kind {{ $labels.kind }} have no owner."
+          description: albatross gc lists them, and deletes them with --delete.
+      - alert: AlbatrossCertificateIsExpiring
+        expr: min(albatross_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook certificate expires within a week.
+          description: Search the log for "cannot update the webhook certificate", or check whatever issues it.
