@@ -1,0 +1,62 @@
+//! Upstream's flags for which albatross has no use. They parse, so that a Deployment needs no edit.
+
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+
+use super::syntax;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Text,
+    Integer,
+    Duration,
+}
+
+const NO_GATEWAYS: &str = "Gateway API is not supported";
+const NO_ACCELERATORS: &str = "Global Accelerator is not supported";
+
+const UNUSED: [(&str, Kind, &str); 11] = [
+    ("sync-period", Kind::Duration, "--drift-scan-interval sets the pace of checks"),
+    ("targetgroupbinding-requeue-duration", Kind::Duration, "health is polled when it can have changed"),
+    ("targetgroupbinding-max-exponential-backoff-delay", Kind::Duration, "retries wait two minutes at most"),
+    ("lb-stabilization-monitor-interval", Kind::Duration, "each wait sets its own pace"),
+    ("aws-vpc-tag-key", Kind::Text, "all of --aws-vpc-tags must match"),
+    ("default-pca-arn", Kind::Text, "ACM certificates are not issued"),
+    ("gateway-class-max-concurrent-reconciles", Kind::Integer, NO_GATEWAYS),
+    ("alb-gateway-max-concurrent-reconciles", Kind::Integer, NO_GATEWAYS),
+    ("nlb-gateway-max-concurrent-reconciles", Kind::Integer, NO_GATEWAYS),
+    ("globalaccelerator-max-concurrent-reconciles", Kind::Integer, NO_ACCELERATORS),
+    ("globalaccelerator-max-exponential-backoff-delay", Kind::Duration, NO_ACCELERATORS),
+];
+
+/// A notice for each such flag that was given.
+#[derive(Clone, Debug)]
+pub struct UnusedFlags(pub Vec<String>);
+
+impl Args for UnusedFlags {
+    fn augment_args(command: Command) -> Command {
+        command.next_help_heading("Accepted without effect").args(UNUSED.map(|(name, kind, reason)| {
+            let arg = Arg::new(name).long(name).help(reason);
+            match kind {
+                Kind::Text => arg.value_name("TEXT"),
+                Kind::Integer => arg.value_name("INT").value_parser(syntax::integer),
+                Kind::Duration => arg.value_name("DURATION").value_parser(syntax::duration),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for UnusedFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = UNUSED.iter().filter(|(name, ..)| matches.contains_id(name));
+        Ok(Self(given.map(|(name, _, reason)| format!("--{name} has no effect: {reason}")).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
