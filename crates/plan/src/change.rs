@@ -20,6 +20,8 @@ pub struct Plan {
     pub reads: BTreeSet<Read>,
     pub notices: Vec<Notice>,
     pub holds: Vec<Hold>,
+    /// The model's resources that are not yet as wanted, tags and numbering apart.
+    pub pending: BTreeSet<ResourceKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

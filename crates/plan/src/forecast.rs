@@ -15,7 +15,8 @@ pub fn forecast(model: &Model, observed: &Observed, policy: &Policy) -> Plan {
     let mut rehearsal = Rehearsal::new(observed.clone(), policy.clone());
     let mut whole = Plan::default();
     for _ in 0..MOST_ROUNDS {
-        let Plan { changes, reads, mut notices, holds } = plan(model, &rehearsal.observed, &rehearsal.policy);
+        let Plan { changes, reads, mut notices, holds, .. } =
+            plan(model, &rehearsal.observed, &rehearsal.policy);
         let is_last = changes.is_empty() && reads.is_empty();
         notices.retain(|notice| !whole.notices.contains(notice));
         whole.notices.extend(notices);
@@ -58,6 +59,7 @@ impl Rehearsal {
     /// Carries a change out, and returns its op resolved.
     pub fn perform(&mut self, change: &Change, outputs: &mut Outputs) -> Op {
         let op = change.op.resolve(outputs).unwrap_or_else(|_| change.op.clone());
+        self.policy.learnt.has_written |= op.is_aws_write();
         self.created += usize::from(op.creates());
         let id = format!("{}{}, #{})", Self::NEW, change.resource, self.created);
         let output = Output { dns_name: id.clone(), id, provisioning: true };

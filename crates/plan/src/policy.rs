@@ -30,6 +30,8 @@ pub struct Learnt {
     pub certificates_full: bool,
     /// AWS refused another inbound rule.
     pub security_group_full: bool,
+    /// The stack has just had a real change, so tags that could wait for one are mended now.
+    pub has_written: bool,
 }
 
 impl Policy {

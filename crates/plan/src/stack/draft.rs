@@ -8,7 +8,7 @@ use albatross_model::{
     Action, Gate, Model, Observed, ResourceKey, ResourceKind, Tags, TargetGroupToken, Token,
 };
 
-use super::tags::Tagged;
+use super::tags::{Tagged, is_routing};
 use crate::op::Filler;
 use crate::{Change, Hold, HoldReason, Notice, Op, Outputs, Plan, Policy, Until, Wait};
 
@@ -36,11 +36,14 @@ impl<'a> Draft<'a> {
             let of_rules = listener.rules.iter().flat_map(|rule| &rule.spec.actions);
             listener.spec.default_actions.iter().chain(of_rules)
         });
+        // These count as pending until they are found as wanted: their changes may lie behind a wait.
+        let listeners = model.listeners.keys().map(|id| ResourceKey::new(ResourceKind::Listener, id));
+        let rules = model.rules.keys().map(|id| ResourceKey::new(ResourceKind::Rule, id));
         Self {
             model,
             observed,
             policy,
-            plan: Plan::default(),
+            plan: Plan { pending: listeners.chain(rules).collect(), ..Plan::default() },
             known: Outputs::default(),
             creators: BTreeMap::new(),
             attached: actions.flat_map(Action::target_groups).filter_map(Token::as_literal).collect(),
@@ -68,6 +71,13 @@ impl<'a> Draft<'a> {
             stages: Vec::new(),
         });
         index
+    }
+
+    /// Counts what the changes so far build or alter as pending.
+    pub fn note_pending(&mut self) {
+        let building =
+            self.plan.changes.iter().filter(|change| !change.destructive && change.stages.is_empty());
+        self.plan.pending.extend(building.map(|change| change.resource.clone()));
     }
 
     /// Lets a live resource stand for one of the model's.
@@ -150,9 +160,7 @@ impl<'a> Draft<'a> {
 
     /// All the tags that a resource should have.
     pub fn tags(&self, resource: &ResourceKey, own: &Tags) -> Tags {
-        if matches!(resource.kind, ResourceKind::Listener | ResourceKind::Rule)
-            && !self.gate(Gate::ListenerRulesTagging)
-        {
+        if is_routing(resource.kind) && !self.gate(Gate::ListenerRulesTagging) {
             return Tags::new();
         }
         let tracking = self.model.id.tracking_tags(&self.policy.settings.cluster_name, &resource.id);

@@ -15,6 +15,8 @@ mod routing;
 mod security_groups;
 mod tags;
 mod target_groups;
+#[cfg(test)]
+mod tests;
 
 use albatross_model::observed::Read;
 use albatross_model::{Model, Observed, TargetType};
@@ -44,6 +46,7 @@ pub fn plan(model: &Model, observed: &Observed, policy: &Policy) -> Plan {
         load_balancers::delete(&mut draft, &fates.doomed, removed);
     }
     add_ons::provide(&mut draft, &fates.serving);
+    draft.note_pending();
 
     security_groups::retire(&mut draft, &security_groups, &listeners_built);
     bindings::retire_strays(&mut draft);

@@ -29,8 +29,12 @@ pub struct Tagged<'a> {
 
 impl Tagged<'_> {
     fn is_routing(&self) -> bool {
-        matches!(self.resource.kind, ResourceKind::Listener | ResourceKind::Rule)
+        is_routing(self.resource.kind)
     }
+}
+
+pub fn is_routing(kind: ResourceKind) -> bool {
+    matches!(kind, ResourceKind::Listener | ResourceKind::Rule)
 }
 
 /// Has the tags of a live resource compared with the model's, if they are known or there is reason to ask.
@@ -53,11 +57,10 @@ pub fn ask<'a>(draft: &mut Draft<'a>, arn: &str, live: &'a Option<Tags>) -> bool
 }
 
 pub fn mend(draft: &mut Draft) {
-    let mut is_changing = draft.plan.changes.iter().any(|change| change.op.is_aws_write());
     let (routing, others): (Vec<_>, Vec<_>) =
         std::mem::take(&mut draft.tagged).into_iter().partition(Tagged::is_routing);
     let is_retagging = others.iter().any(|tagged| !difference(draft, tagged).can_wait(draft, tagged));
-    is_changing |= is_retagging;
+    let is_changing = is_retagging || draft.policy.learnt.has_written;
 
     let mut retagged = Vec::new();
     let mut all_known = true;
@@ -74,7 +77,7 @@ pub fn mend(draft: &mut Draft) {
     for (resource, op) in std::mem::take(&mut draft.renumberings) {
         draft.push(&resource, op, &retagged);
     }
-    if is_changing && (all_known || !is_retagging) {
+    if is_changing && all_known && !draft.plan.pending.iter().any(|resource| is_routing(resource.kind)) {
         for tagged in &others {
             write(draft, tagged, &retagged);
         }

@@ -25,6 +25,8 @@ pub struct Unread;
 /// A target group of the model that is not ready for its requests.
 pub struct Cold<'a> {
     pub id: &'a str,
+    /// That of the live group, if there is one yet.
+    name: &'a str,
     pub spec: &'a TargetGroup,
     pub token: TargetGroupToken,
 }
@@ -44,8 +46,7 @@ impl Cold<'_> {
         // An NLB takes minutes to register a target.
         let registration = if self.spec.protocol.is_http() { 60 } else { 300 };
         let seconds = registration + u64::from(checks.unsigned_abs());
-        let goes_on =
-            draft.wait(&self.key(), Until::Healthy, &self.spec.name, Some(Duration::from_secs(seconds)));
+        let goes_on = draft.wait(&self.key(), Until::Healthy, self.name, Some(Duration::from_secs(seconds)));
         if !goes_on {
             self.give_up(
                 draft,
@@ -59,7 +60,7 @@ impl Cold<'_> {
 
     pub fn give_up(&self, draft: &mut Draft, why: &str) {
         let message =
-            format!("target group {} takes over without being known to be healthy: {why}", self.spec.name);
+            format!("target group {} takes over without being known to be healthy: {why}", self.name);
         draft.announce(&self.key(), message);
     }
 }
@@ -85,7 +86,13 @@ pub fn cold_groups<'a>(
         if let Some((id, spec)) = group
             && !is_warm(draft, id, token)?
         {
-            cold.push(Cold { id, spec, token: token.clone() });
+            let live = token.as_literal().and_then(|arn| draft.observed.target_group(arn));
+            cold.push(Cold {
+                id,
+                name: &live.map_or(spec, |live| &live.spec).name,
+                spec,
+                token: token.clone(),
+            });
         }
     }
     if !cold.is_empty() && !any_healthy(draft, displaced)? {

@@ -160,6 +160,7 @@ impl<'s, 'a> Steps<'s, 'a> {
             &self.default,
         )));
         for (key, live, wanted) in unchanged {
+            self.draft.plan.pending.remove(key);
             if actions::is_sticky(live) && !actions::is_sticky(wanted) {
                 let message = "its target group stickiness is no longer set, and stays in force; set `enabled` to false to remove it";
                 self.draft.notice(key, message.to_owned());
@@ -388,13 +389,17 @@ impl<'s, 'a> Steps<'s, 'a> {
                 && slot.wanted.is_some_and(|index| wanted[index].model.priority != slot.priority)
         };
         let is_marked = self.draft.gate(Gate::ListenerRulesTagging) && slots.iter().any(is_moved);
-        let mut previous = 0;
-        let numbered = order.into_iter().map(|at| {
-            let mark = u16::from(is_marked && rank(&at) == Some(wanted.len().saturating_sub(1)));
-            previous = rank(&at).map_or(previous + 1, |index| wanted[index].model.priority + mark);
-            (at, previous)
-        });
-        let numbered = numbered.collect();
+        let mut behind = wanted.last().map_or(0, |last| last.model.priority) + 1;
+        let mut number = |at: &usize| match rank(at) {
+            Some(index) => {
+                wanted[index].model.priority + u16::from(is_marked && placed.last() == Some(&index))
+            }
+            None => {
+                behind += 1;
+                behind
+            }
+        };
+        let numbered = order.into_iter().map(|at| (at, number(&at))).collect();
         self.set_priorities(numbered);
     }
 

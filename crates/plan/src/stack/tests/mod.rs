@@ -1,0 +1,6 @@
+mod cloud;
+mod histories;
+mod load_balancers;
+mod resources;
+mod routing;
+mod site;
