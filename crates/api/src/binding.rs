@@ -78,6 +78,15 @@ pub struct TargetGroupBindingStatus {
     pub conditions: Vec<Condition>,
 }
 
+impl TargetGroupBindingSpec {
+    /// Whether it lets this security group reach the targets.
+    pub fn admits_group(&self, id: &str) -> bool {
+        let peers =
+            self.networking.iter().flat_map(|networking| &networking.ingress).flat_map(|rule| &rule.from);
+        peers.filter_map(|peer| peer.security_group.as_ref()).any(|group| group.group_id == id)
+    }
+}
+
 impl TargetGroupBinding {
     /// The `Ready` condition, unless it describes an earlier spec.
     pub fn ready_condition(&self) -> Option<&Condition> {

@@ -1,1 +1,94 @@
 //! The Ingress, Service and binding reconcilers.
+//!
+//! ```text
+//! Ingresses, Services ─► stack ─► deploy ─► AWS, TargetGroupBindings
+//!                          ▲                          │
+//!                        scan ──────────────────► binding ─► targets, backend rules, readiness gates
+//! ```
+
+pub mod binding;
+mod cluster;
+mod context;
+pub mod deploy;
+pub mod listing;
+mod meters;
+pub mod orphans;
+pub mod preview;
+mod scan;
+mod stack;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use albatross_aws::{Aws, Inventory, Priority};
+use albatross_model::Settings;
+use kube::Client;
+use tokio_util::sync::CancellationToken;
+
+pub use self::cluster::Cluster;
+pub use self::context::Context;
+use self::deploy::Deployer;
+use self::scan::Scan;
+use self::stack::Stacks;
+pub use self::stack::Trouble;
+
+const LOAD_RETRY: Duration = Duration::from_secs(30);
+
+/// Every watch that the reconcilers need.
+#[derive(Clone)]
+pub struct Watches {
+    pub cluster: Cluster,
+    endpoints: binding::Watches,
+}
+
+impl Watches {
+    pub fn start(client: &Client, settings: &Settings) -> Self {
+        Self {
+            cluster: Cluster::watch(client, settings),
+            endpoints: binding::Watches::start(client, settings),
+        }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.cluster.synced(), self.endpoints.synced());
+    }
+}
+
+/// Reconciles until cancelled. Only the leader calls this.
+pub async fn run(
+    client: Client,
+    settings: Arc<Settings>,
+    aws: Aws,
+    watches: Watches,
+    cancel: CancellationToken,
+) {
+    if cancel.run_until_cancelled(watches.synced()).await.is_none() {
+        return;
+    }
+    let inventory = Inventory::new(aws.clone());
+    let context = Context { client, settings, aws, inventory, cluster: watches.cluster };
+    let bindings = binding::Controller::new(context.clone(), watches.endpoints);
+    let stacks = Stacks::new(context.clone(), Deployer::new(context.clone(), bindings.clone()));
+    let background = async {
+        finish_loading(&context.inventory, &stacks).await;
+        if let Some(period) = context.settings.drift_scan_interval {
+            Scan::new(context.clone(), stacks.clone(), bindings.clone()).run(period).await;
+        }
+    };
+    tokio::join!(
+        stacks.run(cancel.clone()),
+        bindings.run(cancel.clone()),
+        cancel.run_until_cancelled(background)
+    );
+}
+
+/// Reads the tags that no stack has needed yet, behind all other work.
+async fn finish_loading(inventory: &Inventory, stacks: &Stacks) {
+    loop {
+        match Priority::Scan.scope(inventory.load()).await {
+            Ok(grown) => return grown.into_iter().for_each(|stack| stacks.revisit(stack)),
+            Err(error) => tracing::warn!(%error, "cannot list the account's load balancing resources"),
+        }
+        tokio::time::sleep(LOAD_RETRY).await;
+    }
+}

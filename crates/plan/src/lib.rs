@@ -8,6 +8,7 @@ mod forecast;
 pub mod matcher;
 mod op;
 mod policy;
+pub mod preserve;
 mod stack;
 
 pub use apply::apply;

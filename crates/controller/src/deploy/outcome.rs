@@ -1,0 +1,123 @@
+//! How a deploy ended.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use albatross_aws::ErrorClass;
+use albatross_model::{ObjectName, Observed, ResourceKey};
+use albatross_plan::{Hold, Notice, Unresolved};
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The stack as this deploy left it.
+    pub observed: Observed,
+    /// The resource and the action of each write that succeeded, in AWS or to a binding.
+    pub written: Vec<(ResourceKey, &'static str)>,
+    /// The model's resources that are not yet as wanted.
+    pub pending: BTreeSet<ResourceKey>,
+    pub waits: Vec<Waiting>,
+    /// When to deploy again even if nothing happens. Failures are left to the caller's backoff.
+    pub retry_after: Option<Duration>,
+    pub holds: Vec<Hold>,
+    /// Tell the owner of these before deploying again: a disruptive step is taken only by the deploy after
+    /// the one that announced it.
+    pub notices: Vec<Notice>,
+    pub failures: Vec<Failure>,
+    /// Some listener, rule or load balancer that the model does not want may still take requests.
+    pub has_old_routes: bool,
+}
+
+impl Outcome {
+    /// Whether the stack equals the model, apart from what is held.
+    pub fn is_done(&self) -> bool {
+        self.is_routed() && self.waits.is_empty() && self.failures.is_empty()
+    }
+
+    /// Whether requests go as the model says. Old target groups may still be draining.
+    pub fn is_routed(&self) -> bool {
+        self.pending.is_empty() && !self.has_old_routes
+    }
+
+    pub(super) fn look_again_within(&mut self, delay: Option<Duration>) {
+        self.retry_after = self.retry_after.into_iter().chain(delay).min();
+    }
+}
+
+/// Something that will pass by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    pub resource: ResourceKey,
+    pub what: String,
+}
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "waiting for {}", self.what)
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    /// The model's resource that could not be built or changed. Unset for a read, and for the removal of
+    /// what the model no longer has.
+    pub resource: Option<ResourceKey>,
+    pub error: Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.resource {
+            Some(resource) => write!(f, "{resource}: {}", self.error),
+            None => self.error.fmt(f),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Aws(Box<albatross_aws::Error>),
+    #[error("cannot {verb} TargetGroupBinding {name}: {error}")]
+    Binding { verb: &'static str, name: ObjectName, error: Box<kube::Error> },
+    #[error(transparent)]
+    Unresolved(#[from] Unresolved),
+}
+
+impl From<albatross_aws::Error> for Error {
+    fn from(error: albatross_aws::Error) -> Self {
+        Self::Aws(Box::new(error))
+    }
+}
+
+impl Error {
+    /// What to do about it, in the terms of AWS's errors also where the API server gave it.
+    pub fn class(&self) -> ErrorClass {
+        match self {
+            Self::Aws(error) => error.class,
+            Self::Binding { error, .. } => match &**error {
+                kube::Error::Api(status) => match status.code {
+                    404 => ErrorClass::NotFound,
+                    409 => ErrorClass::Stale,
+                    400 | 422 => ErrorClass::Refused,
+                    _ => ErrorClass::Transient,
+                },
+                _ => ErrorClass::Transient,
+            },
+            Self::Unresolved(_) => ErrorClass::Refused,
+        }
+    }
+
+    /// Whether trying again cannot help until somebody changes something.
+    pub fn needs_a_person(&self) -> bool {
+        matches!(self.class(), ErrorClass::Refused | ErrorClass::AccessDenied | ErrorClass::Quota)
+    }
+
+    /// AWS's code; empty without one.
+    pub fn code(&self) -> &str {
+        match self {
+            Self::Aws(error) => &error.code,
+            _ => "",
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What [`graft`](super::graft) keeps, and what it lets the other members change.
