@@ -49,7 +49,7 @@ impl Controls {
         let cautious =
             if own.has(&DELETION_POLICY) { DeletionPolicy::Retain } else { DeletionPolicy::Delete };
         let deletion_policy = own.get(&DELETION_POLICY).unwrap_or(cautious);
-        let mut problems = report.finish().unwrap_or_default();
+        let mut problems = report.into_problems();
         for problem in problems.iter_mut().filter(|problem| problem.is_refusal()) {
             problem.severity = Severity::Warning;
             problem.cause += ", so the value that changes least is assumed";

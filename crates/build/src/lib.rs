@@ -5,6 +5,7 @@
 
 pub mod annotations;
 pub mod controls;
+pub mod ingress;
 mod objects;
 mod problem;
 pub mod security_groups;

@@ -211,6 +211,11 @@ impl Report {
         !self.refused.get() && self.needs.borrow().is_empty()
     }
 
+    /// The problems found so far, whatever queries are open.
+    pub fn into_problems(self) -> Vec<Problem> {
+        self.problems.into_inner()
+    }
+
     /// The problems in the order found, or the queries to answer before building again.
     pub fn finish(self) -> Result<Vec<Problem>, Needs> {
         let needs = self.needs.into_inner();

@@ -15,7 +15,7 @@ pub struct Annotations<'a> {
     pub object: ObjectRef,
     pub report: &'a Report,
     all: &'a BTreeMap<String, String>,
-    read: RefCell<BTreeSet<&'a str>>,
+    read: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Annotations<'a> {
@@ -33,7 +33,7 @@ impl<'a> Annotations<'a> {
     /// The text as written.
     pub fn text<G: Grammar>(&self, key: &Key<G>) -> Option<&'a str> {
         let (key, text) = self.all.get_key_value(key.as_str())?;
-        self.read.borrow_mut().insert(key);
+        self.read.borrow_mut().insert(key.clone());
         Some(text)
     }
 
@@ -47,8 +47,7 @@ impl<'a> Annotations<'a> {
 
     /// The value, else the table's default.
     pub fn or_default<G: Grammar>(&self, key: &Key<G>) -> Option<G::Value> {
-        let default = || G::parse(key.default, &mut Vec::new()).ok().filter(|_| !key.default.is_empty());
-        self.get(key).or_else(default)
+        self.get(key).or_else(|| key.default_value())
     }
 
     /// What follows the stem in each key of a family that is set.

@@ -24,7 +24,7 @@ use super::{Grammar, nearest};
 macro_rules! annotation_table {
     ($(#[$meta:meta])* $table:ident, owns $owned:expr; $($prefix:literal { $(
         $key:ident: $grammar:ty = $name:literal, $scope:expr, $help:literal
-        $(, default $default:literal)? $(, otherwise $otherwise:literal)? $(, when $when:literal)?;
+        $(, default $default:literal)? $(, otherwise $otherwise:literal)? $(, when $when:expr)?;
     )+ })+) => {
         $($(
             pub(crate) const $key: $crate::annotations::Key<$grammar> =
@@ -43,7 +43,7 @@ macro_rules! annotation_table {
                 otherwise: concat!("" $(, $otherwise)?),
                 scope: $scope,
                 help: $help,
-                when: concat!("" $(, $when)?),
+                when: [$($when,)? ""][0],
             },)+)+],
         };
     };
@@ -53,7 +53,7 @@ pub(crate) use annotation_table;
 /// Names an annotation whose value has the grammar `G`.
 pub struct Key<G> {
     text: Cow<'static, str>,
-    pub(super) default: &'static str,
+    default: &'static str,
     grammar: PhantomData<G>,
 }
 
@@ -66,6 +66,11 @@ impl<G: Grammar> Key<G> {
     pub fn with(&self, suffix: impl Display) -> Self {
         let text = format!("{}{suffix}", stem(&self.text));
         Self { text: text.into(), default: self.default, grammar: PhantomData }
+    }
+
+    /// The default that the table gives.
+    pub fn default_value(&self) -> Option<G::Value> {
+        G::parse(self.default, &mut Vec::new()).ok().filter(|_| !self.default.is_empty())
     }
 
     /// The whole key, prefix included.

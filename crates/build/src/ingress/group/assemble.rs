@@ -1,0 +1,287 @@
+//! A settled group to its model.
+
+use std::collections::BTreeMap;
+
+use albatross_model::{
+    Action, AlbTarget, BackendAccess, BackendPort, Binding, BindingNetworking, BindingSpec,
+    ClassicWebAclAssociation, Condition, FRONTEND_NLB_ID, HealthCheckPort, IpFamily, LOAD_BALANCER_ID,
+    Listener, ListenerToken, LoadBalancerToken, MANAGED_SECURITY_GROUP_ID, Model, ObjectName, Peer,
+    Permission, Protocol, Redirect, ResourceKey, ResourceKind, Rule, SecurityGroup, SecurityGroupToken,
+    ShieldProtection, TargetGroup, TargetGroupToken, TargetType, Transport, WebAclAssociation, names,
+    rule_id,
+};
+
+use super::agree::{Group, Party};
+use super::frontend::{self, Frontend};
+use super::optimise::Fate;
+use super::settle::{BackendSource, Settled};
+use crate::ingress::contribution::{Backend, SecretVersion, Targets};
+use crate::ingress::{Contribution, member};
+use crate::{tags, targets};
+
+type Origins = BTreeMap<ResourceKey, Vec<ObjectName>>;
+
+impl Group<'_> {
+    pub fn assemble(&self, settled: Settled, backend_group: Option<String>) -> (Model, Origins) {
+        let model = Model::empty(self.context.stack.clone());
+        let mut assembly = Assembly { group: self, settled: &settled, model, origins: Origins::new() };
+        let backend_group = backend_group.map(SecurityGroupToken::literal);
+        let source = match settled.backend_source {
+            Some(BackendSource::Managed) => Some(SecurityGroupToken::to(MANAGED_SECURITY_GROUP_ID)),
+            _ => backend_group.clone(),
+        };
+
+        let mut security_groups = match &settled.security_group_ids {
+            Some(ids) => literals(ids),
+            None => vec![assembly.add_managed_group()],
+        };
+        security_groups.extend(backend_group.filter(|shared| !security_groups.contains(shared)));
+        if let Some(frontend) = &settled.frontend {
+            assembly.add_frontend(frontend, &security_groups);
+        }
+        let alb = albatross_model::LoadBalancer { security_groups, ..settled.alb.clone() };
+        assembly.model.load_balancers.insert(LOAD_BALANCER_ID.to_owned(), alb);
+        assembly.credit(ResourceKind::LoadBalancer, LOAD_BALANCER_ID, |_| true);
+
+        settled.listeners.values().for_each(|one| assembly.add_listener(one.listener.clone()));
+        for party in self.parties.iter().filter(|party| settled.serves(party.used)) {
+            for (id, targets) in &party.used.targets {
+                assembly.add_targets(party, id, targets, source.as_ref());
+            }
+        }
+        assembly.add_protection();
+        (assembly.model, assembly.origins)
+    }
+}
+
+fn literals(ids: &[String]) -> Vec<SecurityGroupToken> {
+    ids.iter().map(SecurityGroupToken::literal).collect()
+}
+
+struct Assembly<'a> {
+    group: &'a Group<'a>,
+    settled: &'a Settled,
+    model: Model,
+    origins: Origins,
+}
+
+impl Assembly<'_> {
+    fn credit(&mut self, kind: ResourceKind, id: &str, is_origin: impl Fn(&Contribution) -> bool) {
+        let origins = self.group.parties.iter().filter(|party| is_origin(party.used));
+        self.origins.insert(ResourceKey::new(kind, id), origins.map(Party::name).collect());
+    }
+
+    fn add_managed_group(&mut self) -> SecurityGroupToken {
+        let (cluster, stack) = (&self.group.context.settings.cluster_name, self.group.context.stack);
+        let permissions = self.settled.listeners.iter().flat_map(|(port, listener)| {
+            let port = Some(i32::from(*port));
+            let permit = move |source| Permission {
+                protocol: "tcp".to_owned(),
+                from_port: port,
+                to_port: port,
+                source,
+            };
+            listener.sources.iter().cloned().map(permit)
+        });
+        let group = SecurityGroup {
+            name: names::for_stack(stack, &[cluster, stack]),
+            description: SecurityGroup::MANAGED_DESCRIPTION.to_owned(),
+            tags: self.settled.alb.tags.clone(),
+            ingress: permissions.collect(),
+        };
+        self.model.security_groups.insert(MANAGED_SECURITY_GROUP_ID.to_owned(), group);
+        self.credit(ResourceKind::SecurityGroup, MANAGED_SECURITY_GROUP_ID, |_| true);
+        SecurityGroupToken::to(MANAGED_SECURITY_GROUP_ID)
+    }
+
+    fn add_listener(&mut self, mut listener: Listener) {
+        let (port, id) = (listener.port, listener.port.to_string());
+        if let Some(https_port) = self.settled.ssl_redirect.filter(|_| listener.protocol == Protocol::Http) {
+            let config = Redirect {
+                port: Some(https_port.to_string()),
+                protocol: Some(Protocol::Https.to_string()),
+                status_code: "HTTP_301".to_owned(),
+                ..Redirect::default()
+            };
+            listener.default_actions = vec![Action::Redirect { config }];
+        } else {
+            let default = self
+                .group
+                .parties_on(port)
+                .find_map(|party| Some((party, party.used.default_backend.as_ref()?)));
+            listener.default_actions = match default {
+                Some((party, backend)) => self.actions(party, backend, None, listener.protocol),
+                None => vec![Action::plain_response(404, None)],
+            };
+            self.add_rules(&listener);
+        }
+        self.credit(ResourceKind::Listener, &id, |used| used.ports.contains_key(&port));
+        self.model.listeners.insert(id, listener);
+    }
+
+    fn add_rules(&mut self, listener: &Listener) {
+        let kept = self.group.place_routes(listener).into_iter().filter(|placed| placed.fate == Fate::Kept);
+        for (priority, placed) in (1..=u16::MAX).zip(kept) {
+            let (party, route) = (placed.party, placed.route);
+            let rule = Rule {
+                listener: ListenerToken::to(listener.port.to_string()),
+                priority,
+                actions: self.actions(party, &route.backend, Some(&route.conditions), listener.protocol),
+                conditions: route.conditions.clone(),
+                transforms: route.transforms.clone(),
+                tags: tags::with_defaults(self.group.context.settings, &party.used.tags),
+            };
+            let id = rule_id(listener.port, priority);
+            self.origins.insert(ResourceKey::new(ResourceKind::Rule, &id), vec![party.name()]);
+            self.model.rules.insert(id, rule);
+        }
+    }
+
+    /// `conditions` are unset for the default backend.
+    fn actions(
+        &self,
+        party: &Party,
+        backend: &Backend,
+        conditions: Option<&[Condition]>,
+        protocol: Protocol,
+    ) -> Vec<Action> {
+        let mut guard = backend.guard.clone().filter(|_| protocol == Protocol::Https);
+        if let (Some(Action::AuthenticateOidc { config }), Some(wanted)) = (&mut guard, &backend.secret) {
+            let secret =
+                self.group.context.facts.secret(&ObjectName::new(party.name().namespace, &wanted.name));
+            // A last good rule keeps the credentials that it had, which are known only while the Secret is unchanged.
+            let secret = secret.ok().flatten().filter(|secret| secret.version == wanted.version);
+            (config.client_id, config.client_secret) =
+                secret.and_then(member::credentials).unwrap_or_default();
+            config.secret_version = Some(wanted.version.clone());
+            config.recorded_version =
+                party.last_good.and_then(|good| recorded_version(good, conditions, wanted));
+        }
+        guard.into_iter().chain(backend.action.clone()).collect()
+    }
+
+    fn add_targets(
+        &mut self,
+        party: &Party,
+        id: &str,
+        targets: &Targets,
+        source: Option<&SecurityGroupToken>,
+    ) {
+        let context = self.group.context;
+        let group = TargetGroup {
+            ip_address_type: self.group.family(targets, self.settled.alb.ip_address_type),
+            tags: tags::with_defaults(context.settings, &targets.group.tags),
+            ..targets.group.clone()
+        };
+        let ports = match context.settings.disable_restricted_sg_rules {
+            true => vec![None],
+            false => targets.backend_ports.iter().cloned().map(Some).collect(),
+        };
+        let access = |source: &SecurityGroupToken, port| BackendAccess {
+            from: vec![Peer::SecurityGroup { group: source.clone() }],
+            ports: vec![BackendPort { protocol: Transport::Tcp, port }],
+        };
+        let spec = BindingSpec {
+            target_group: TargetGroupToken::to(id),
+            target_type: targets.target_type,
+            service_ref: targets.service.clone(),
+            networking: source.map(|source| BindingNetworking {
+                ingress: ports.into_iter().map(|port| access(source, port)).collect(),
+            }),
+            node_selector: targets.node_labels.clone().map(targets::node_selector),
+            ip_address_type: group.ip_address_type,
+            vpc_id: context.facts.vpc_id.clone(),
+            multi_cluster_target_group: targets.is_multi_cluster,
+            target_group_protocol: group.protocol,
+        };
+        let metadata = ObjectName::new(party.name().namespace, &group.name);
+        self.model.bindings.insert(id.to_owned(), Binding { metadata, spec });
+        self.model.target_groups.insert(id.to_owned(), group);
+        for kind in [ResourceKind::TargetGroup, ResourceKind::Binding] {
+            self.origins.insert(ResourceKey::new(kind, id), vec![party.name()]);
+        }
+    }
+
+    fn add_protection(&mut self) {
+        let alb = || LoadBalancerToken::to(LOAD_BALANCER_ID);
+        if let Some(web_acl_arn) = self.settled.web_acl.clone() {
+            self.model.web_acl = Some(WebAclAssociation { web_acl_arn, load_balancer: alb() });
+            let asks =
+                |used: &Contribution| used.wishes.web_acl.is_some() || used.wishes.named_web_acl.is_some();
+            self.credit(ResourceKind::WebAcl, LOAD_BALANCER_ID, asks);
+        }
+        if let Some(web_acl_id) = self.settled.classic_web_acl.clone() {
+            self.model.classic_web_acl = Some(ClassicWebAclAssociation { web_acl_id, load_balancer: alb() });
+            self.credit(ResourceKind::ClassicWebAcl, LOAD_BALANCER_ID, |used| {
+                used.wishes.classic_web_acl.is_some()
+            });
+        }
+        if let Some(enabled) = self.settled.shield {
+            self.model.shield = Some(ShieldProtection { enabled, load_balancer: alb() });
+            self.credit(ResourceKind::Shield, LOAD_BALANCER_ID, |used| used.wishes.shield.is_some());
+        }
+    }
+
+    fn add_frontend(&mut self, frontend: &Frontend, alb_groups: &[SecurityGroupToken]) {
+        let (cluster, stack) = (&self.group.context.settings.cluster_name, self.group.context.stack);
+        let mut nlb = frontend.nlb.clone();
+        nlb.security_groups =
+            frontend.security_group_ids.as_deref().map_or_else(|| alb_groups.to_vec(), literals);
+        for (&port, behind) in &frontend.ports {
+            let check = &behind.health_check;
+            let check_port = check.port.unwrap_or(HealthCheckPort::Traffic);
+            let check_protocol = check.protocol.unwrap_or(Protocol::Http);
+            let group = TargetGroup {
+                name: names::for_stack(
+                    stack,
+                    &[cluster, stack, &port, &TargetType::Alb, &Protocol::Tcp, &check_port, &check_protocol],
+                ),
+                target_type: TargetType::Alb,
+                port,
+                protocol: Protocol::Tcp,
+                protocol_version: None,
+                ip_address_type: IpFamily::Ipv4,
+                health_check: check.clone(),
+                attributes: [].into(),
+                tags: nlb.tags.clone(),
+                target_control_port: None,
+            };
+            let (group_id, listener_id) =
+                (frontend::target_group_id(port), format!("{FRONTEND_NLB_ID}-ls-TCP-{port}"));
+            let forward = vec![Action::forward_to(TargetGroupToken::to(&group_id))];
+            let listener =
+                Listener::new(LoadBalancerToken::to(FRONTEND_NLB_ID), port, Protocol::Tcp, forward);
+            let target =
+                AlbTarget { load_balancer: LoadBalancerToken::to(LOAD_BALANCER_ID), port: behind.alb_port };
+
+            let is_on_port = |used: &Contribution| frontend::alb_port(used, port).is_some();
+            self.credit(ResourceKind::TargetGroup, &group_id, is_on_port);
+            self.credit(ResourceKind::Listener, &listener_id, is_on_port);
+            self.model.listeners.insert(listener_id, Listener { tags: nlb.tags.clone(), ..listener });
+            self.model.alb_targets.insert(group_id.clone(), target);
+            self.model.target_groups.insert(group_id, group);
+        }
+        self.model.load_balancers.insert(FRONTEND_NLB_ID.to_owned(), nlb);
+        self.credit(ResourceKind::LoadBalancer, FRONTEND_NLB_ID, |used| used.frontend != Default::default());
+    }
+}
+
+/// The version that the same rule was last given. A rule may have moved to another Secret, or been
+/// edited, so failing that it is this Secret's, or else any other, which then counts as a change.
+fn recorded_version(
+    good: &Contribution,
+    conditions: Option<&[Condition]>,
+    wanted: &SecretVersion,
+) -> Option<String> {
+    let same_rule = match conditions {
+        Some(conditions) => {
+            good.routes.iter().find(|route| route.conditions == conditions).map(|route| &route.backend)
+        }
+        None => good.default_backend.as_ref(),
+    };
+    let secrets = || good.backends().filter_map(|backend| backend.secret.as_ref());
+    let recorded = (same_rule.and_then(|backend| backend.secret.as_ref()))
+        .or_else(|| secrets().find(|secret| secret.name == wanted.name))
+        .or_else(|| secrets().next());
+    recorded.map(|secret| secret.version.clone())
+}
