@@ -1,4 +1,4 @@
-//! The actions. Each checks everything before it changes anything, so a refused call leaves no trace.
+//! The actions. Those that a controller calls check everything first, so a refused call leaves no trace.
 
 mod acm;
 pub(crate) mod ec2;

@@ -255,7 +255,7 @@ fn render_reservation(account: &Account, instances: &[Instance]) -> Value {
     let rendered = instances.iter().map(|instance| {
         let primary = account.interfaces.get(&instance.interface_id);
         let subnet = primary.and_then(|it| account.subnets.get(&it.subnet_id));
-        let interfaces = interfaces_of(account, instance).map(|it| render_interface(account, it));
+        let interfaces = interfaces_of(account, instance).map(|it| render_attached(account, it));
         json!({
             "instanceId": instance.id,
             "instanceState": { "code": state(instance).0, "name": state(instance).1 },
@@ -278,6 +278,17 @@ fn render_groups(account: &Account, interface: &Interface) -> Value {
 }
 
 fn render_interface(account: &Account, interface: &Interface) -> Value {
+    let mut reply = render_attached(account, interface);
+    reply["availabilityZone"] = json!(account.subnets.get(&interface.subnet_id).map(|subnet| &subnet.zone));
+    reply["tagSet"] = tag::render(&interface.tags);
+    if let Some((instance_id, _)) = &interface.attachment {
+        reply["attachment"]["instanceId"] = json!(instance_id);
+    }
+    reply
+}
+
+/// An instance lists its interfaces with fewer fields.
+fn render_attached(account: &Account, interface: &Interface) -> Value {
     let list =
         |length, render: &dyn Fn(&IpNet) -> Value| blocks(interface, length).map(render).collect::<Value>();
     let attachment = interface.attachment.as_ref();
@@ -286,10 +297,9 @@ fn render_interface(account: &Account, interface: &Interface) -> Value {
         "ownerId": ACCOUNT_ID,
         "vpcId": interface.vpc_id,
         "subnetId": interface.subnet_id,
-        "availabilityZone": account.subnets.get(&interface.subnet_id).map(|subnet| &subnet.zone),
         "interfaceType": "interface",
         "status": if attachment.is_some() { "in-use" } else { "available" },
-        "attachment": attachment.map(|(id, index)| json!({ "instanceId": id, "deviceIndex": index, "status": "attached" })),
+        "attachment": attachment.map(|(_, index)| json!({ "deviceIndex": index, "status": "attached" })),
         "groupSet": render_groups(account, interface),
         "privateIpAddress": interface.address,
         "privateIpAddressesSet": list(32, &|it| {
@@ -298,6 +308,5 @@ fn render_interface(account: &Account, interface: &Interface) -> Value {
         "ipv6AddressesSet": list(128, &|it| json!({ "ipv6Address": it.addr() })),
         "ipv4PrefixSet": list(28, &|it| json!({ "ipv4Prefix": it })),
         "ipv6PrefixSet": list(80, &|it| json!({ "ipv6Prefix": it })),
-        "tagSet": tag::render(&interface.tags),
     })
 }
