@@ -79,7 +79,8 @@ impl Sim {
         self.edit(|cx| network::add_subnet(cx, spec))
     }
 
-    /// Gives subnets a route table of their own, and returns its ID. A public one routes to an internet gateway.
+    /// Gives subnets a route table of their own, and returns its ID. A public one routes to an internet
+    /// gateway.
     pub fn add_route_table(&self, vpc_id: &str, subnet_ids: &[String], public: bool) -> Result<String> {
         self.edit(|cx| network::add_route_table(cx, vpc_id, subnet_ids.to_vec(), public))
     }

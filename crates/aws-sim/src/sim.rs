@@ -78,7 +78,8 @@ impl Sim {
     }
 
     /// Makes an API call as a person would by hand: no ledger, hook, latency, lag, throttle, fault or policy.
-    /// Parameters are named as in AWS's API reference. Replies have their wire names, so EC2's are in camel case.
+    /// Parameters are named as in AWS's API reference. Replies have their wire names, so EC2's are in camel
+    /// case.
     pub fn call(&self, service: Service, action: &str, params: Value) -> Result<Value> {
         self.edit(|cx| api::dispatch(cx, service, action, &params))
     }
@@ -116,15 +117,16 @@ impl Sim {
         self.0.shared.world.lock().view().route(probe)
     }
 
-    /// Runs `hook` after every write in the ledger that lands, before any other call. It replaces the last hook.
-    /// The account is locked meanwhile: the hook must use the [`View`], never the `Sim`.
-    /// It runs on another thread, so it should collect what it finds rather than panic.
+    /// Runs `hook` after every write in the ledger that lands, before any other call. It replaces the last
+    /// hook. The account is locked meanwhile: the hook must use the [`View`], never the `Sim`. It runs on
+    /// another thread, so it should collect what it finds rather than panic.
     pub fn on_write(&self, hook: impl FnMut(&Call, &mut View) + Send + 'static) {
         self.0.shared.world.lock().hook = Some(Box::new(hook));
     }
 
     /// Says that what listens at a port of an address or an instance is the server at `backend`.
-    /// The data plane dials nothing else, and a target is healthy only if its health check port has a backend.
+    /// The data plane dials nothing else, and a target is healthy only if its health check port has a
+    /// backend.
     pub fn set_backend(
         &self,
         host: impl Into<Host>,

@@ -38,8 +38,9 @@ impl Snapshot {
         self.canonical_with(|name, _| name.to_owned())
     }
 
-    /// As [`Snapshot::canonical`], with load balancers, target groups and security groups called what `rename`
-    /// makes of their name and tags. This is for names that differ between runs, such as those that hash a UID.
+    /// As [`Snapshot::canonical`], with load balancers, target groups and security groups called what
+    /// `rename` makes of their name and tags. This is for names that differ between runs, such as those that
+    /// hash a UID.
     pub fn canonical_with(&self, rename: impl Fn(&str, &Tags) -> String) -> Value {
         let mut names = HashMap::new();
         for balancer in &self.load_balancers {

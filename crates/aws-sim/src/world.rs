@@ -42,7 +42,8 @@ type Hook = Box<dyn FnMut(&Call, &mut View) + Send>;
 #[derive(Default)]
 pub(crate) struct World {
     account: Account,
-    /// Earlier states, oldest first, each with the time when it was overwritten. Kept only while there is lag.
+    /// Earlier states, oldest first, each with the time when it was overwritten. Kept only while there is
+    /// lag.
     history: VecDeque<(Instant, Account)>,
     buckets: Buckets,
     pub settings: Settings,

@@ -55,9 +55,9 @@ fn protected<'a>(cx: &'a mut Context, lookup: Lookup) -> Result<&'a mut LoadBala
 
 fn describe(cx: &mut Context, lookup: Lookup) -> Result<Value> {
     let it = protected(cx, lookup)?;
-    Ok(
-        json!({ "Protection": { "Id": protection_id(it), "Name": it.shield_protection, "ResourceArn": it.arn } }),
-    )
+    Ok(json!({
+        "Protection": { "Id": protection_id(it), "Name": it.shield_protection, "ResourceArn": it.arn },
+    }))
 }
 
 fn delete(cx: &mut Context, lookup: Lookup) -> Result<Value> {

@@ -31,7 +31,12 @@ fn session_arn(role_arn: &str, session: &str) -> String {
     )
 }
 
-request!(AssumeRole { role_arn: String, role_session_name: String, external_id: Option<String>, duration_seconds: Option<u32> });
+request!(AssumeRole {
+    role_arn: String,
+    role_session_name: String,
+    external_id: Option<String>,
+    duration_seconds: Option<u32>,
+});
 
 fn assume_role(cx: &mut Context, request: AssumeRole) -> Result<Value> {
     let (arn, session) = (&request.role_arn, &request.role_session_name);

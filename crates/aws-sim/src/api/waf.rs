@@ -33,7 +33,6 @@ pub(super) mod v2 {
         "AssociateWebACL" => associate,
         "DisassociateWebACL" => disassociate,
         "GetWebACLForResource" => get_for_resource,
-        "GetWebACL" => get,
         "ListWebACLs" => list,
     }
 
@@ -53,19 +52,6 @@ pub(super) mod v2 {
         Ok(json!({ "WebACL": acl.and_then(|arn| cx.account.web_acls.get_key_value(&arn)).map(render) }))
     }
 
-    request!(Get {
-        name: Option<String>,
-        #[serde(rename = "ARN")]
-        arn: Option<String>,
-    });
-
-    fn get(cx: &mut Context, Get { name, arn }: Get) -> Result<Value> {
-        let found =
-            cx.account.web_acls.iter().find(|it| arn.as_ref() == Some(it.0) || name.as_ref() == Some(it.1));
-        let found = found.ok_or_else(|| missing(&name.or(arn).unwrap_or_default()))?;
-        Ok(json!({ "WebACL": render(found) }))
-    }
-
     request!(List { next_marker: Option<String>, limit: Option<usize> });
 
     fn list(cx: &mut Context, request: List) -> Result<Value> {
@@ -81,7 +67,11 @@ pub(super) mod v2 {
     fn render(acl: (&String, &String)) -> Value {
         let mut reply = summary(acl);
         reply["DefaultAction"] = json!({ "Allow": {} });
-        reply["VisibilityConfig"] = json!({ "SampledRequestsEnabled": false, "CloudWatchMetricsEnabled": false, "MetricName": acl.1 });
+        reply["VisibilityConfig"] = json!({
+            "SampledRequestsEnabled": false,
+            "CloudWatchMetricsEnabled": false,
+            "MetricName": acl.1,
+        });
         reply
     }
 }

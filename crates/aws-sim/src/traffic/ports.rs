@@ -77,7 +77,8 @@ impl Turns {
         arrival: &Arrival,
         groups: &[(String, u32)],
     ) -> Option<Delivery> {
-        // Multiples of the golden ratio fill an interval evenly from the start, so a few requests show the weights.
+        // Multiples of the golden ratio fill an interval evenly from the start, so a few requests show the
+        // weights.
         let point = (self.next(format!("{groups:?}")) as f64 * 0.618_033_988_75).fract();
         let mut rest = point * f64::from(groups.iter().map(|(_, weight)| weight).sum::<u32>());
         let (arn, _) = groups.iter().find(|(_, weight)| {

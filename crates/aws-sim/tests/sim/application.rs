@@ -55,7 +55,10 @@ fn the_first_rule_whose_conditions_hold_wins() {
         path("/tree/*/le?f"),
         json!({ "Field": "path-pattern", "PathPatternConfig": { "RegexValues": [r"^/v\d+$"] } }),
         json!({ "Field": "host-header", "HostHeaderConfig": { "Values": ["*.wild.test"] } }),
-        json!({ "Field": "http-header", "HttpHeaderConfig": { "HttpHeaderName": "X-Tier", "Values": ["go*"] } }),
+        json!({
+            "Field": "http-header",
+            "HttpHeaderConfig": { "HttpHeaderName": "X-Tier", "Values": ["go*"] },
+        }),
         json!({ "Field": "query-string", "QueryStringConfig": { "Values": [{ "Key": "k", "Value": "v" }] } }),
         json!({ "Field": "http-request-method", "HttpRequestMethodConfig": { "Values": ["PUT"] } }),
         json!({ "Field": "source-ip", "SourceIpConfig": { "Values": ["192.0.2.0/24"] } }),
@@ -94,8 +97,14 @@ async fn weights_transforms_and_redirects_take_effect() {
     ];
     let listener = scene.listener(&balancer, forward(&[(&old, 75), (&new, 25), (&idle, 0)]), json!({}));
     let transforms = json!([
-        { "Type": "url-rewrite", "UrlRewriteConfig": { "Rewrites": [{ "Regex": "^/api/(.)(.*)$", "Replace": "/$1x$2" }] } },
-        { "Type": "host-header-rewrite", "HostHeaderRewriteConfig": { "Rewrites": [{ "Regex": "^shop", "Replace": "api" }] } },
+        {
+            "Type": "url-rewrite",
+            "UrlRewriteConfig": { "Rewrites": [{ "Regex": "^/api/(.)(.*)$", "Replace": "/$1x$2" }] },
+        },
+        {
+            "Type": "host-header-rewrite",
+            "HostHeaderRewriteConfig": { "Rewrites": [{ "Regex": "^shop", "Replace": "api" }] },
+        },
     ]);
     scene.rule(
         &listener,

@@ -43,7 +43,12 @@ fn a_refused_rule_names_its_fault_and_changes_nothing() {
         (to(forward(&[(&grpc, 1)])), "InvalidLoadBalancerAction"),
     ];
     for (fault, code) in cases {
-        let sound = json!({ "ListenerArn": listener, "Priority": 1, "Conditions": [path("/a")], "Actions": [fixed(200)] });
+        let sound = json!({
+            "ListenerArn": listener,
+            "Priority": 1,
+            "Conditions": [path("/a")],
+            "Actions": [fixed(200)],
+        });
         assert_eq!(scene.refusal("CreateRule", with(sound, fault.clone())), code, "{fault}");
     }
     assert_eq!(scene.snapshot().canonical(), before);

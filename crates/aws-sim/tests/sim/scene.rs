@@ -118,12 +118,22 @@ impl Scene {
     }
 
     pub fn listener(&self, balancer: &Balancer, action: Value, extra: Value) -> String {
-        let base = json!({ "LoadBalancerArn": balancer.arn, "Protocol": "HTTP", "Port": 80, "DefaultActions": [action] });
+        let base = json!({
+            "LoadBalancerArn": balancer.arn,
+            "Protocol": "HTTP",
+            "Port": 80,
+            "DefaultActions": [action],
+        });
         text(&self.elb("CreateListener", with(base, extra))["Listeners"][0]["ListenerArn"])
     }
 
     pub fn rule(&self, listener: &str, priority: u32, condition: Value, extra: Value) -> String {
-        let base = json!({ "ListenerArn": listener, "Priority": priority, "Conditions": [condition], "Actions": [fixed(200)] });
+        let base = json!({
+            "ListenerArn": listener,
+            "Priority": priority,
+            "Conditions": [condition],
+            "Actions": [fixed(200)],
+        });
         text(&self.elb("CreateRule", with(base, extra))["Rules"][0]["RuleArn"])
     }
 

@@ -248,12 +248,24 @@ pub(super) fn describe_route_tables(cx: &mut Context, search: Search) -> Result<
         let subnets = table.main.then_some(None).into_iter().chain(table.subnet_ids.iter().map(Some));
         let associations = subnets.map(|subnet| {
             let state = json!({ "state": "associated" });
-            json!({ "routeTableId": table.id, "main": subnet.is_none(), "subnetId": subnet, "associationState": state })
+            json!({
+                "routeTableId": table.id,
+                "main": subnet.is_none(),
+                "subnetId": subnet,
+                "associationState": state,
+            })
         });
-        let local = cx.account.vpcs.get(&table.vpc_id).and_then(|vpc| vpc.cidrs.first()).map(|it| (*it, "local"));
+        let local =
+            cx.account.vpcs.get(&table.vpc_id).and_then(|vpc| vpc.cidrs.first()).map(|it| (*it, "local"));
         let internet = table.internet_gateway.as_deref().map(|gateway| (IpNet::default(), gateway));
         let routes = local.into_iter().chain(internet);
-        let routes = routes.map(|(to, via)| json!({ "destinationCidrBlock": to, "gatewayId": via, "state": "active" }));
+        let routes = routes.map(|(to, via)| {
+            json!({
+                "destinationCidrBlock": to,
+                "gatewayId": via,
+                "state": "active",
+            })
+        });
         json!({
             "routeTableId": table.id,
             "vpcId": table.vpc_id,

@@ -187,7 +187,8 @@ fn render(cx: &Context, balancer: &LoadBalancer) -> Value {
         "SecurityGroups": Some(&balancer.security_groups).filter(|groups| !groups.is_empty()),
         "IpAddressType": balancer.ip_address_type,
         "CustomerOwnedIpv4Pool": balancer.customer_owned_ipv4_pool,
-        "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": balancer.enforce_security_groups_on_private_link,
+        "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic":
+            balancer.enforce_security_groups_on_private_link,
         "EnablePrefixForIpv6SourceNat": balancer.prefix_for_ipv6_source_nat,
         "IpamPools": balancer.ipam_pool.as_ref().map(|pool| json!({ "Ipv4IpamPoolId": pool })),
     })

@@ -48,7 +48,11 @@ pub(super) fn describe(cx: &mut Context, request: ByArn) -> Result<Value> {
     let zones = balancer.capacity_units.iter().flat_map(|&units| {
         let share = units as f64 / balancer.subnets.len() as f64;
         balancer.subnets.keys().map(move |zone| {
-            json!({ "AvailabilityZone": zone, "EffectiveCapacityUnits": share, "State": { "Code": "provisioned" } })
+            json!({
+                "AvailabilityZone": zone,
+                "EffectiveCapacityUnits": share,
+                "State": { "Code": "provisioned" },
+            })
         })
     });
     Ok(json!({

@@ -102,11 +102,12 @@ pub(super) fn describe_trust_stores(cx: &mut Context, request: DescribeTrustStor
     }
     let all = arns.is_empty() && names.is_empty();
     let found = stores.iter().filter(|(arn, name)| all || arns.contains(arn) || names.contains(name));
-    reply_page(
-        "TrustStores",
-        found.map(|it| (it.0, it)),
-        request.marker,
-        request.page_size,
-        |(arn, name)| json!({ "TrustStoreArn": arn, "Name": name, "Status": "ACTIVE", "NumberOfCaCertificates": 1 }),
-    )
+    reply_page("TrustStores", found.map(|it| (it.0, it)), request.marker, request.page_size, |(arn, name)| {
+        json!({
+            "TrustStoreArn": arn,
+            "Name": name,
+            "Status": "ACTIVE",
+            "NumberOfCaCertificates": 1,
+        })
+    })
 }

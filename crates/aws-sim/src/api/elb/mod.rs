@@ -127,7 +127,7 @@ fn check_name(noun: &str, name: &str) -> Result<()> {
     require!(
         is_made_of(name, 1..=32, "-") && !name.starts_with('-') && !name.ends_with('-'),
         INVALID,
-        "The {noun} name '{name}' must be 1 to 32 letters, digits or hyphens, and cannot begin or end with a hyphen"
+        "The {noun} name '{name}' must be 1 to 32 letters, digits or hyphens, with no hyphen at either end"
     );
     Ok(())
 }

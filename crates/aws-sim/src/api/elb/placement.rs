@@ -238,7 +238,8 @@ pub(super) fn set_security_groups(cx: &mut Context, request: SetSecurityGroups) 
     balancer.rewired_at = cx.now;
     Ok(json!({
         "SecurityGroupIds": balancer.security_groups,
-        "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic": balancer.enforce_security_groups_on_private_link,
+        "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic":
+            balancer.enforce_security_groups_on_private_link,
     }))
 }
 

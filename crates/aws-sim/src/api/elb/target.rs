@@ -12,7 +12,12 @@ use crate::api::{Context, request};
 use crate::error::{Result, refuse, require};
 use crate::traffic::{check_health, scaled};
 
-request!(Description { id: String, port: Option<u16>, availability_zone: Option<String>, quic_server_id: Option<String> });
+request!(Description {
+    id: String,
+    port: Option<u16>,
+    availability_zone: Option<String>,
+    quic_server_id: Option<String>,
+});
 request!(Targets {
     target_group_arn: String,
     #[serde(default)]
