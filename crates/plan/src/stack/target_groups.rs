@@ -112,11 +112,13 @@ pub fn retire<'a>(draft: &mut Draft<'a>, old: &[&'a LiveTargetGroup]) {
             (draft.key_of_old(ResourceKind::TargetGroup, &live.tags, &live.spec.name), &live.spec.name);
         let bindings: Vec<_> =
             draft.observed.bindings.iter().filter(|one| one.spec.target_group_arn == live.arn).collect();
-        if bindings.iter().any(|binding| !binding.deleting) {
-            let delay =
-                live.attributes.as_ref().and_then(|known| known.get(DEREGISTRATION_DELAY)?.parse().ok());
+        if is_gentle && bindings.iter().any(|binding| !binding.deleting) {
+            let Some(known) = draft.need(&live.attributes, Read::TargetGroupAttributes, &live.arn) else {
+                continue;
+            };
+            let delay = known.get(DEREGISTRATION_DELAY).and_then(|seconds| seconds.parse().ok());
             let grace = delay.map_or(PROPAGATION, Duration::from_secs).min(PROPAGATION);
-            if is_gentle && !grace.is_zero() && draft.wait(&key, Until::Unused, name, Some(grace)) {
+            if !grace.is_zero() && draft.wait(&key, Until::Unused, name, Some(grace)) {
                 continue;
             }
         }
