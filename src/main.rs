@@ -1,12 +1,17 @@
 //! The `albatross` binary: the controller, and the commands that operators run beside it.
 
+mod connect;
 mod daemon;
+mod explain;
 mod flags;
+mod manifests;
+mod render;
 mod terminal;
 mod unsupported;
 
 use std::process::ExitCode;
 
+use albatross_model::Settings;
 use clap::Parser;
 
 use crate::flags::Flags;
@@ -19,6 +24,16 @@ const BAD_USAGE: u8 = 2;
 struct Cli {
     #[command(flatten)]
     flags: Flags,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print the AWS resources that manifests stand for, with no cluster and no AWS
+    Render(render::Args),
+    /// Show which listener, rule, Ingress and targets get a request
+    Explain(explain::Args),
 }
 
 fn main() -> ExitCode {
@@ -30,11 +45,19 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(Cli { flags }: Cli) -> anyhow::Result<ExitCode> {
+fn run(Cli { flags, command }: Cli) -> anyhow::Result<ExitCode> {
     let settings = flags.settings()?;
+    match command {
+        None => control(&flags, settings),
+        Some(Command::Render(args)) => render::run(&args, &settings),
+        Some(Command::Explain(args)) => explain::run(&args, &flags, settings),
+    }
+}
+
+fn control(flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
     if let Some(word) = flags.stray.first().filter(|_| settings.cluster_name.is_empty()) {
         anyhow::bail!("there is no command {word:?}; see albatross --help");
     }
-    daemon::check(&flags, &settings)?;
-    Ok(daemon::run(&flags, settings))
+    daemon::check(flags, &settings)?;
+    Ok(daemon::run(flags, settings))
 }

@@ -99,7 +99,9 @@ fn with_place<'a>(group: Group<'a>, place: &'a Place) -> Group<'a> {
 pub fn report(diagnostics: &[Diagnostic]) -> ExitCode {
     let renderer = if console::colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
     let mut sorted: Vec<_> = diagnostics.iter().collect();
-    sorted.sort_by_key(|one| one.place.as_ref().map(|place| (&place.source.name, place.span.start)));
+    sorted.sort_by_key(|one| {
+        (one.place.is_none(), one.place.as_ref().map(|place| (&place.source.name, place.span.start)))
+    });
     for diagnostic in sorted {
         let gap = if diagnostic.place.is_some() { "\n" } else { "" };
         terminal::diagnose(&format!("{}{gap}", diagnostic.render(&renderer)));

@@ -5,21 +5,24 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options, UserMessageFormatter};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, Location, NonFiniteFloatPolicy, Options, UserMessageFormatter,
+};
 
-use super::node::{Node, byte_span};
+use super::node::Node;
 use super::{Diagnostic, Place, Source};
 
 const MAX_DEPTH: usize = 64;
 /// This and the next hold for a file once its aliases are expanded.
-const MAX_NODES: usize = 2_000_000;
+const MAX_NODES: usize = 1_000_000;
 const MAX_TEXT_MIB: usize = 64;
 /// How many nodes the aliases of one document may stand for.
 const MAX_ALIASED_NODES: usize = 100_000;
+const MAX_SYNTAX_ERRORS: usize = 50;
 
 /// The documents of a source that are not empty. Nothing is read past a limit.
 pub fn parse(source: &Arc<Source>) -> Vec<Result<Node, Diagnostic>> {
-    let mut documents = Vec::new();
+    let (mut documents, mut errors) = (Vec::new(), 0);
     let (mut nodes_left, mut bytes_left) = (MAX_NODES, MAX_TEXT_MIB << 20);
     for range in json_values(&source.text).unwrap_or_else(|| yaml_documents(&source.text)) {
         let text = source.text.get(range.clone()).unwrap_or_default();
@@ -31,18 +34,34 @@ pub fn parse(source: &Arc<Source>) -> Vec<Result<Node, Diagnostic>> {
                 Ok(node)
             })),
             Err(error) => {
-                let span = error.location().map_or(0..0, byte_span);
-                let span = span.start + range.start..span.end + range.start;
+                let at = range.start + error.location().map_or(0, |location| offset_in(text, location));
+                let span = at..at;
                 let place = Place { source: source.clone(), span, secret: declares_secret(text) };
                 if let Some(limit) = broken_limit(&error) {
                     documents.push(Err(Diagnostic::unreadable(limit).at(place)));
                     break;
                 }
                 documents.push(Err(syntax_error(&error, place)));
+                errors += 1;
+                if errors == MAX_SYNTAX_ERRORS {
+                    let message =
+                        format!("{} is not read past {MAX_SYNTAX_ERRORS} syntax errors", source.name);
+                    documents.push(Err(Diagnostic::unreadable(message)));
+                    break;
+                }
             }
         }
     }
     documents
+}
+
+/// The scanner's errors have a line and a column, but no offset in bytes.
+fn offset_in(text: &str, location: Location) -> usize {
+    let before = |number: u64| (number as usize).saturating_sub(1);
+    let line: usize = text.split_inclusive('\n').take(before(location.line())).map(str::len).sum();
+    let rest = text.get(line..).unwrap_or_default().chars();
+    let column: usize = rest.take(before(location.column())).map(char::len_utf8).sum();
+    (line + column).min(text.trim_end().len())
 }
 
 fn options(nodes: usize, bytes: usize) -> Options {
@@ -56,6 +75,8 @@ fn options(nodes: usize, bytes: usize) -> Options {
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
     let budget = options.budget.get_or_insert_default();
     budget.max_depth = MAX_DEPTH;
+    // The scanner looks this far ahead for a key; a lower limit would trip first, with a vaguer error.
+    budget.flow_nesting_limit = budget.simple_key_max_lookahead + 2 * MAX_DEPTH;
     budget.max_nodes = nodes;
     budget.max_total_scalar_bytes = bytes;
     budget.max_events = usize::MAX;
@@ -126,6 +147,10 @@ fn syntax_error(error: &Error, place: Place) -> Diagnostic {
     let line = place.source.text.get(place.source.lines_around(&place.span)).unwrap_or_default();
     let fix = if line.contains("{{") {
         Some("this looks like a template: pass the output of `helm template` instead")
+    } else if line.starts_with("```") {
+        Some("remove the Markdown fences")
+    } else if line.contains('\u{a0}') {
+        Some("this line has a no-break space: retype its spaces")
     } else if line.trim_start_matches(' ').starts_with('\t') {
         Some("indent with spaces, not tabs")
     } else {

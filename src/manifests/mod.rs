@@ -96,7 +96,7 @@ impl Item<'_> {
     }
 
     fn is_secret(&self) -> bool {
-        self.kind.and_then(Kind::named) == Some(Kind::Secret)
+        self.kind.and_then(|spelling| Kind::meant(spelling, "v1")) == Some(Kind::Secret)
     }
 }
 
@@ -166,7 +166,7 @@ impl Loader<'_> {
             return self.diagnostics.push(diagnostic);
         };
         let api_version = item.api_version.unwrap_or_default();
-        let Some(kind) = Kind::named(spelling).filter(|kind| !kind.is_namesake(api_version)) else { return };
+        let Some(kind) = Kind::meant(spelling, api_version) else { return };
         let metadata = |field| item.node.get("metadata")?.text(field).filter(|text| !text.is_empty());
         let (wanted, name) = (kind.api_version(), metadata("name"));
         let diagnostic = if spelling != kind.to_string() {
@@ -248,6 +248,7 @@ impl Loader<'_> {
             fields.entry("spec").or_insert(json!({}));
         }
         let mut object = written.decode(&json, &key.to_string())?;
+        self.diagnostics.extend(written.invalid_names(key));
         self.diagnostics.extend(written.lost_fields(key, &object));
         fill_defaults(&mut object);
         Ok(Arc::new(object))

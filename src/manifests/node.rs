@@ -66,7 +66,7 @@ impl Node {
         if let Value::Scalar(scalar) = &self.get(key)?.value { scalar.as_str() } else { None }
     }
 
-    /// Where the path leads, or as near as it was written: a scalar's text, or else its key.
+    /// Where the path leads, or as near as it was written: the key, and a scalar that follows it.
     pub fn locate(&self, path: &[Step]) -> Range<usize> {
         let mut node = self;
         let mut found = self.span.clone();
@@ -77,7 +77,7 @@ impl Node {
             };
             let Some((next, label)) = next else { break };
             let is_written = matches!(&next.value, Value::Scalar(scalar) if !scalar.is_null());
-            found = if is_written { next.span.clone() } else { label.clone() };
+            found = label.start..if is_written { next.span.end.max(label.end) } else { label.end };
             node = next;
         }
         found
@@ -121,7 +121,7 @@ impl Node {
     }
 }
 
-pub(super) fn byte_span(location: Location) -> Range<usize> {
+fn byte_span(location: Location) -> Range<usize> {
     let start = location.span().byte_offset().unwrap_or_default() as usize;
     start..start + location.span().byte_len().unwrap_or_default() as usize
 }

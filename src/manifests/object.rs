@@ -32,9 +32,14 @@ impl Kind {
         Self::Service,
     ];
 
-    /// The kind that is spelt so, in any case.
-    pub(super) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(name))
+    /// The kind that is spelt so, or that a slip or two in its own API group would make of this.
+    pub(super) fn meant(spelling: &str, api_version: &str) -> Option<Self> {
+        Self::ALL.into_iter().filter(|kind| !kind.is_namesake(api_version)).find(|kind| {
+            let name = kind.to_string();
+            let is_near =
+                spelling.len() <= 2 * name.len() && strsim::damerau_levenshtein(spelling, &name) <= 2;
+            name.eq_ignore_ascii_case(spelling) || (api_version == kind.api_version() && is_near)
+        })
     }
 
     pub(super) fn api_version(self) -> &'static str {
@@ -50,7 +55,7 @@ impl Kind {
     }
 
     /// Whether `api_version` is that of another project's kind of the same name, such as Knative's Service.
-    pub(super) fn is_namesake(self, api_version: &str) -> bool {
+    fn is_namesake(self, api_version: &str) -> bool {
         let group = |api_version: &str| api_version.split_once('/').map(|(group, _)| group.to_owned());
         group(api_version)
             .is_some_and(|theirs| theirs.contains('.') && Some(theirs) != group(self.api_version()))
@@ -142,7 +147,7 @@ impl Written {
                     );
                     let fix =
                         if self.secret { "quote it".to_owned() } else { format!("quote it: '{meant}'") };
-                    let place = self.place_of(entry.node.span.clone());
+                    let place = self.place_of(map.locate(&[Step::Key(entry.key.clone())]));
                     found.push(Diagnostic::new(Gravity::Refused, message).at(place).fix(fix));
                 }
                 if let Some(Json::Object(map)) = json.pointer_mut(&format!("/metadata/{field}")) {
@@ -151,6 +156,19 @@ impl Written {
             }
         }
         found
+    }
+
+    /// Warns of a name or a namespace that the API server would not store.
+    pub(super) fn invalid_names(&self, key: &Key) -> Vec<Diagnostic> {
+        let is_allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
+        let names = [("metadata.name", &key.name.name), ("metadata.namespace", &key.name.namespace)];
+        (names.into_iter().filter(|(_, name)| !name.chars().all(is_allowed)))
+            .map(|(field, _)| {
+                Diagnostic::new(Gravity::Warning, format!("{key}: {field}: Kubernetes would refuse it"))
+                    .at(self.place(&Step::path(field)))
+                    .fix("use lower-case letters, digits and hyphens")
+            })
+            .collect()
     }
 
     /// Warns of each field that was written twice, or that `object`'s type does not have.

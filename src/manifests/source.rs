@@ -20,6 +20,8 @@ pub struct Source {
     pub text: String,
     /// The user named a folder, not this file, so it need not be a manifest.
     pub found_in_folder: bool,
+    /// Where each line starts.
+    line_starts: Vec<usize>,
 }
 
 /// A stretch of a source's text.
@@ -57,25 +59,29 @@ impl Source {
     }
 
     /// YAML reads all three line endings alike, so only one is kept.
-    pub fn new(name: String, text: &str, found_in_folder: bool) -> Arc<Self> {
-        Arc::new(Self { name, text: text.replace("\r\n", "\n").replace('\r', "\n"), found_in_folder })
+    fn new(name: String, text: &str, found_in_folder: bool) -> Arc<Self> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Arc::new(Self { name, text, found_in_folder, line_starts })
+    }
+
+    /// The line that holds an offset, counted from 1.
+    fn line_of(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
     }
 
     /// The whole lines that a span touches, without the last line break.
     pub fn lines_around(&self, span: &Range<usize>) -> Range<usize> {
-        let before = self.text.get(..span.start).unwrap_or_default();
-        let after = self.text.get(span.end..).unwrap_or_default();
-        let end = after.find('\n').map_or(self.text.len(), |at| span.end + at);
-        before.rfind('\n').map_or(0, |at| at + 1)..end
+        let start = self.line_starts.get(self.line_of(span.start) - 1).copied().unwrap_or_default();
+        start..self.line_starts.get(self.line_of(span.end)).map_or(self.text.len(), |next| next - 1)
     }
 }
 
 impl Place {
     /// The line and column at which it starts, counted from 1.
     pub fn position(&self) -> (usize, usize) {
-        let before = self.source.text.get(..self.span.start).unwrap_or_default();
-        let column = before.chars().rev().take_while(|character| *character != '\n').count();
-        (before.matches('\n').count() + 1, column + 1)
+        let before = self.source.text.get(self.source.lines_around(&self.span).start..self.span.start);
+        (self.source.line_of(self.span.start), before.unwrap_or_default().chars().count() + 1)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reading and changing the rules of the security groups that guard targets.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use albatross_api::NetworkingProtocol;
 use albatross_model::Permission;
 use albatross_plan::binding::cluster_tag;
@@ -16,6 +18,18 @@ impl Backends {
     /// The rules of those of the groups that exist.
     pub async fn rules_of(&self, ids: &[String]) -> Result<GroupRules, Error> {
         self.describe_groups("group-id", ids).await.map(read_rules)
+    }
+
+    /// As [`Self::rules_of`], with the rules of every protocol and owner.
+    pub async fn permissions_of(
+        &self,
+        ids: &[String],
+    ) -> Result<BTreeMap<String, BTreeSet<Permission>>, Error> {
+        let read = |group: &sdk::SecurityGroup| {
+            let permissions = read_permissions(group.ip_permissions()).map(|(permission, _)| permission);
+            Some((group.group_id()?.to_owned(), permissions.collect()))
+        };
+        Ok(self.describe_groups("group-id", ids).await?.iter().filter_map(read).collect())
     }
 
     /// The rules of the groups that are tagged as the cluster's.

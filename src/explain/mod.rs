@@ -1,0 +1,86 @@
+//! `albatross explain`: where one request goes, by the manifests or by what is live.
+
+mod live;
+mod request;
+mod text;
+mod topology;
+mod trace;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use albatross_model::Settings;
+
+use self::request::{Destination, Request};
+use self::topology::Topology;
+use self::trace::Trace;
+use crate::flags::Flags;
+use crate::manifests::{self, Gravity};
+use crate::render::offline;
+use crate::terminal::{self, printable};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Args {
+    /// Such as https://shop.example.com/cart?page=2, or tcp://HOST:PORT, tls://HOST:PORT or udp://HOST:PORT
+    url: Destination,
+    #[arg(short = 'X', long, default_value = "GET")]
+    method: String,
+    /// A request header, as 'Name: value'; repeat for more
+    #[arg(short = 'H', long = "header", value_name = "HEADER", value_parser = request::header)]
+    headers: Vec<(String, String)>,
+    /// The client's IP address
+    #[arg(long, value_name = "ADDRESS")]
+    source: Option<IpAddr>,
+    /// Work offline, on these manifests: files, folders, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "PATH", num_args = 1..)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    surroundings: offline::Surroundings,
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
+    let request = Request::new(args.url.clone(), &args.method, &args.headers, args.source);
+    let traces = if args.paths.is_empty() {
+        tokio::runtime::Runtime::new()?.block_on(live::explain(flags, settings, &request))?
+    } else {
+        let (stacks, mut diagnostics) = offline::build(&args.paths, &args.surroundings, &settings);
+        // Placeholders change no route.
+        diagnostics.retain(|one| one.gravity > Gravity::Note || one.place.is_some());
+        let code = manifests::report(&diagnostics);
+        if manifests::gravest(&diagnostics) == Gravity::Unreadable {
+            return Ok(code);
+        }
+        trace::trace(&stacks.iter().map(Topology::of_model).collect::<Vec<_>>(), &request)
+    };
+
+    let Destination { host, port, .. } = &request.destination;
+    let is_delivered = traces.iter().any(Trace::is_delivered);
+    terminal::emit(&match args.output {
+        Format::Json => {
+            terminal::json_line(&serde_json::json!({ "delivered": is_delivered, "loadBalancers": traces }))?
+        }
+        Format::Text if traces.is_empty() => {
+            format!("no load balancer serves {} on port {port}\n", printable(host))
+        }
+        Format::Text => {
+            traces.iter().map(|trace| text::outline(trace, &request)).collect::<Vec<_>>().join("\n")
+        }
+    })?;
+    if traces.len() > 1 {
+        let count = traces.len();
+        terminal::diagnose(&format!(
+            "note: {count} load balancers fit; DNS decides which one {} means",
+            printable(host)
+        ));
+    }
+    Ok(if is_delivered { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
