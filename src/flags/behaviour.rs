@@ -10,7 +10,7 @@ use super::syntax::{self, List, Pairs, Switch};
 use super::{BadFlag, non_empty};
 
 /// Gates for which albatross has no use.
-const UNUSED_GATES: [(Gate, &str); 8] = [
+const UNUSED_GATES: [(Gate, &str); 7] = [
     (Gate::ALBGatewayAPI, "Gateway API is not supported"),
     (Gate::NLBGatewayAPI, "Gateway API is not supported"),
     (Gate::GatewayListenerSet, "Gateway API is not supported"),
@@ -18,7 +18,6 @@ const UNUSED_GATES: [(Gate, &str); 8] = [
     (Gate::ALBTargetControlAgent, "the target control agent is not injected"),
     (Gate::EnableCertificateManagement, "ACM certificates are not issued"),
     (Gate::EnableRGTAPI, "resources are always found in a cached inventory"),
-    (Gate::IngressPlanAnnotation, "`albatross plan` previews changes instead"),
 ];
 
 #[derive(Args, Clone, Debug)]
