@@ -148,11 +148,9 @@ impl Controller {
 }
 
 fn command(launch: &Launch) -> Result<Command> {
-    let (Program::Albatross(binary) | Program::Upstream(binary)) = &launch.program;
-    let mut command = loopback_command(
-        if launch.in_pod { "unshare".as_ref() } else { binary.as_path() },
-        &launch.aws_endpoint,
-    )?;
+    let binary = launch.program.binary();
+    let mut command =
+        loopback_command(if launch.in_pod { "unshare".as_ref() } else { binary }, &launch.aws_endpoint)?;
     if launch.in_pod {
         command
             .args(unshare_args("--mount"))

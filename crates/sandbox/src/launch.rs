@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -24,6 +24,12 @@ pub enum Program {
 }
 
 impl Program {
+    /// Its path.
+    pub fn binary(&self) -> &Path {
+        let (Self::Albatross(path) | Self::Upstream(path)) = self;
+        path
+    }
+
     /// The binary named by `UPSTREAM_CONTROLLER`, if that is set.
     pub fn upstream() -> Option<Self> {
         std::env::var_os("UPSTREAM_CONTROLLER")

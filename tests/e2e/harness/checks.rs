@@ -34,6 +34,7 @@ impl World {
         .await;
         self.settle().await;
         self.stop().await;
+        self.let_upstream_review().await;
         let mark = self.aws.mark();
         let replica = self.restart().await;
         self.until("the new replica to reconcile and to read AWS", async || {

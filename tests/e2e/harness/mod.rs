@@ -9,6 +9,7 @@ mod controllers;
 mod objects;
 mod pool;
 mod report;
+mod review;
 mod setup;
 mod traffic;
 

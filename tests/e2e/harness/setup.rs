@@ -110,6 +110,10 @@ impl Setup {
         let release = self.release.unwrap_or_else(|| must(Release::chart(&self.values)));
         let release = if self.webhooks { release } else { release.without_webhooks() };
         let mut launch = must(world.install(&release, self.program).await);
+        if let Program::Albatross(_) = launch.program {
+            // aws-sim's reads do not lag unless asked, and the default would slow every deletion after a start.
+            launch.args.push("--aws-read-lag=1s".to_owned());
+        }
         self.launch.into_iter().for_each(|change| change(&mut launch));
         world.set_launch(launch);
         futures::future::join_all((0..self.replicas).map(|_| world.start_replica())).await;
