@@ -271,6 +271,8 @@ pub enum Until {
     Unused,
     /// An old target group's targets have finished their requests.
     Drained,
+    /// A binding's backend rules admit the security group that a load balancer is about to get.
+    BindingReady,
     BindingGone,
     /// A load balancer has left the state `provisioning`.
     Provisioned,

@@ -81,6 +81,7 @@ impl Rehearsal {
             Until::Unused | Until::Drained => {
                 self.policy.learnt.expired.insert(wait.clone());
             }
+            Until::BindingReady => bindings.iter_mut().for_each(|binding| binding.ready = true),
             Until::BindingGone => bindings.retain(|binding| !binding.deleting),
             Until::Provisioned => load_balancers.iter_mut().for_each(|live| live.provisioning = false),
         }

@@ -206,6 +206,7 @@ impl fmt::Display for Wait {
             Until::Healthy => write!(f, "the targets of target group {subject} to turn healthy"),
             Until::Unused => write!(f, "the load balancer to stop using target group {subject}"),
             Until::Drained => write!(f, "target group {subject} to drain"),
+            Until::BindingReady => write!(f, "the backend rules of TargetGroupBinding {subject}"),
             Until::BindingGone => write!(f, "TargetGroupBinding {subject} to go"),
             Until::Provisioned => write!(f, "load balancer {subject} to be provisioned"),
         }

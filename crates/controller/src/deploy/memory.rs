@@ -35,8 +35,8 @@ impl Memory {
         let poll = match wait.until {
             Until::Healthy => pace(waited, 5),
             Until::Drained | Until::Provisioned => pace(waited, 20),
-            // The limit ends the one, and the binding's watch event the other.
-            Until::Unused | Until::BindingGone => Duration::from_secs(60),
+            // The limit ends the first, and the binding's watch event the others.
+            Until::Unused | Until::BindingReady | Until::BindingGone => Duration::from_secs(60),
         };
         wait.limit.map_or(poll, |limit| poll.min(limit.saturating_sub(waited)))
     }

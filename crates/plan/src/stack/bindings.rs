@@ -1,13 +1,26 @@
 //! The TargetGroupBindings of the stack's target groups.
 
+use std::time::Duration;
+
 use albatross_api::{NetworkingProtocol, TargetGroupBindingSpec};
 use albatross_model::observed::LiveBinding;
-use albatross_model::{Binding, ObjectName, ResourceKey, ResourceKind};
+use albatross_model::{
+    BackendAccess, BackendPort, Binding, ObjectName, Peer, ResourceKey, ResourceKind, SecurityGroupToken,
+    Token, Transport,
+};
+use itertools::Itertools;
 
 use super::draft::{Draft, free_name};
 use crate::{Op, Until, binding_spec};
 
-pub fn provide(draft: &mut Draft) {
+/// How long a load balancer's new security group waits for the backends to admit it.
+const ADMISSION: Duration = Duration::from_secs(60);
+
+/// Creates and updates the bindings. Says whether the backends admit the security groups that the load
+/// balancers are about to get.
+pub fn provide(draft: &mut Draft) -> bool {
+    let swap = Swap::of(draft);
+    let mut is_admitted = true;
     for (id, wanted) in &draft.model.bindings {
         let key = ResourceKey::new(ResourceKind::Binding, id);
         let mut binding = Box::new(wanted.clone());
@@ -16,6 +29,13 @@ pub fn provide(draft: &mut Draft) {
         let live = (draft.observed.bindings.iter())
             .filter(|live| Some(live.spec.target_group_arn.as_str()) == arn)
             .min_by_key(|live| live.deleting);
+        if let Some(live) = live {
+            swap.keep_outgoing(&live.spec, &mut binding);
+            if swap.is_named_by(&binding) && !(live.ready && is_current(&live.spec, &binding)) {
+                is_admitted &=
+                    !draft.wait(&key, Until::BindingReady, &live.name.to_string(), Some(ADMISSION));
+            }
+        }
         match live {
             Some(live) if live.deleting => wait_until_gone(draft, &key, live),
             Some(live) if is_current(&live.spec, &binding) => {}
@@ -24,6 +44,63 @@ pub fn provide(draft: &mut Draft) {
                 draft.push(&key, Op::UpdateBinding { binding }, &[]);
             }
             None => create(draft, &key, binding),
+        }
+    }
+    is_admitted
+}
+
+/// The security groups that the live load balancers are about to get and to lose. Backend rules must admit
+/// both until the swap is done.
+struct Swap {
+    incoming: Vec<SecurityGroupToken>,
+    outgoing: Vec<SecurityGroupToken>,
+}
+
+impl Swap {
+    fn of(draft: &Draft) -> Self {
+        let wanted = draft.model.load_balancers.values().flat_map(|one| &one.security_groups);
+        let mut incoming =
+            wanted.map(|group| draft.resolved(ResourceKind::SecurityGroup, group)).collect_vec();
+        let live =
+            draft.observed.load_balancers.iter().flat_map(|one| &one.spec.security_groups).collect_vec();
+        let outgoing = live.iter().copied().filter(|group| !incoming.contains(group)).cloned().collect();
+        incoming.retain(|group| !live.is_empty() && !live.contains(&group));
+        Self { incoming, outgoing }
+    }
+
+    fn is_named_by(&self, binding: &Binding) -> bool {
+        let accesses = binding.spec.networking.iter().flat_map(|networking| &networking.ingress);
+        let mut peers = accesses.flat_map(|access| &access.from);
+        peers.any(|peer| matches!(peer, Peer::SecurityGroup { group } if self.incoming.contains(group)))
+    }
+
+    fn keep_outgoing(&self, live: &TargetGroupBindingSpec, binding: &mut Binding) {
+        for rule in live.networking.iter().flat_map(|networking| &networking.ingress) {
+            let groups = rule
+                .from
+                .iter()
+                .flat_map(|peer| &peer.security_group)
+                .map(|group| Token::literal(&group.group_id));
+            let from = groups
+                .filter(|group| self.outgoing.contains(group))
+                .map(|group| Peer::SecurityGroup { group })
+                .collect_vec();
+            let ports = rule.ports.iter().map(|port| BackendPort {
+                protocol: if port.protocol == Some(NetworkingProtocol::Udp) {
+                    Transport::Udp
+                } else {
+                    Transport::Tcp
+                },
+                port: port.port.clone(),
+            });
+            if !from.is_empty() {
+                binding
+                    .spec
+                    .networking
+                    .get_or_insert_default()
+                    .ingress
+                    .push(BackendAccess { from, ports: ports.collect() });
+            }
         }
     }
 }

@@ -15,15 +15,18 @@ use crate::{Op, Until};
 
 const ATTRIBUTES_PER_CALL: usize = 20;
 
-/// `opened` are the changes that let clients into the stack's security groups.
-pub fn provide<'a>(draft: &mut Draft<'a>, serving: &Serving<'a>, opened: &[usize]) {
+/// `opened` are the changes that let clients into the stack's security groups; unset while the backends
+/// do not yet admit those groups.
+pub fn provide<'a>(draft: &mut Draft<'a>, serving: &Serving<'a>, opened: Option<&[usize]>) {
     let Serving { key, wanted, live } = serving;
     let mut attributes = Some(wanted.attributes.clone());
     let mut after = Vec::new();
     if let Some(live) = live {
         draft.adopt(key, &live.arn);
         tags::track(draft, key, &live.arn, Some(&live.tags), &wanted.tags);
-        set_security_groups(draft, key, wanted, live, opened);
+        if let Some(opened) = opened {
+            set_security_groups(draft, key, wanted, live, opened);
+        }
         // While a replacement is held, the model's addresses are those of the other scheme.
         if fits(&live.spec, wanted) {
             after = set_network(draft, key, wanted, live);

@@ -30,11 +30,11 @@ pub fn plan(model: &Model, observed: &Observed, policy: &Policy) -> Plan {
     let mut draft = Draft::new(model, observed, policy);
     let security_groups = security_groups::provide(&mut draft);
     let old_target_groups = target_groups::provide(&mut draft);
-    bindings::provide(&mut draft);
+    let is_admitted = bindings::provide(&mut draft);
 
     let fates = replacement::decide(&mut draft);
     for serving in &fates.serving {
-        load_balancers::provide(&mut draft, serving, &security_groups.opened);
+        load_balancers::provide(&mut draft, serving, is_admitted.then_some(&security_groups.opened));
     }
     let alb_targets_removed = target_groups::remove_alb_targets(&mut draft, &fates.doomed);
     let mut listeners_built = Vec::new();

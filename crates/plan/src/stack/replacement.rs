@@ -127,7 +127,7 @@ fn replace<'a>(
         draft.hold(
             key,
             HoldReason::NeedsConsent,
-            format!("{what}. To go ahead, {CONSENT}; or undo the change"),
+            format!("{what}. To go ahead, {CONSENT}, or else undo the change. Until then the old one gets every other change"),
         );
         return false;
     }

@@ -128,3 +128,22 @@ fn ipv6_is_turned_on_after_its_subnets_arrive_and_off_before_they_go() {
     assert_eq!(cloud.writes(&dualstack), ["SetSubnets", "SetIpAddressType"]);
     assert_eq!(cloud.writes(&ipv4), ["SetIpAddressType", "SetSubnets"]);
 }
+
+#[test]
+fn backends_admit_both_security_groups_while_a_load_balancer_swaps_them() {
+    let using = |id: &str| {
+        edited(&site(&[("/", "red")]), |model| {
+            alb(model).security_groups = vec![Token::literal(id)];
+            let networking = model.bindings.get_mut("red").unwrap().spec.networking.as_mut().unwrap();
+            networking.ingress[0].from = vec![Peer::SecurityGroup { group: Token::literal(id) }];
+        })
+    };
+    let admitted =
+        |cloud: &mut Cloud| cloud.live().bindings[0].spec.networking.as_ref().unwrap().ingress.len();
+    let mut cloud = Cloud::serving(&using("sg-old"));
+    assert_eq!(wait_of(&cloud.advance(&using("sg-new")).changes[0]).unwrap().until, Until::BindingReady);
+    assert_eq!(admitted(&mut cloud), 2);
+    let update = "UpdateTargetGroupBinding";
+    assert_eq!(cloud.writes(&using("sg-new")), [update, "SetSecurityGroups", update]);
+    assert_eq!(admitted(&mut cloud), 1);
+}
