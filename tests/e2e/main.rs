@@ -3,7 +3,15 @@
 pub mod harness;
 
 mod bad_input;
+mod bindings;
+mod deploying;
+mod explain;
 mod failover;
+mod ingress;
+mod guarantees;
 mod life_cycle;
 mod migration;
 mod moto;
+mod process;
+mod render;
+mod services;

@@ -1,0 +1,226 @@
+# Generated from the chart: UPDATE_DOCS=1 cargo test --test e2e kustomize
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: "albatross-webhook"
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: albatross
+    app.kubernetes.io/name: albatross
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: "albatross"
+    app.kubernetes.io/instance: "albatross"
+  ports:
+    - name: webhook-server
+      port: 443
+      targetPort: webhook-server
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: "albatross-webhook"
+  labels:
+    app.kubernetes.io/instance: albatross
+    app.kubernetes.io/name: albatross
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+  - name: mtargetgroupbinding.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding
+    rules:
+      - apiGroups: ["elbv2.k8s.aws"]
+        apiVersions: [v1beta1]
+        resources: [targetgroupbindings]
+        operations: ["CREATE"]
+    matchConditions:
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: mpod.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-v1-pod
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: ["CREATE"]
+    namespaceSelector:
+      matchExpressions:
+      - key: elbv2.k8s.aws/pod-readiness-gate-inject
+        operator: In
+        values:
+        - enabled
+    objectSelector:
+      matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - albatross
+    matchConditions:
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: mservice.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-v1-service
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: ["CREATE"]
+    matchConditions:
+      - name: load-balancer
+        expression: >-
+          object.spec.type == 'LoadBalancer'
+      - name: new-or-class-dropped
+        expression: >-
+          oldObject == null || has(oldObject.spec.loadBalancerClass)
+      - name: no-class
+        expression: >-
+          !has(object.spec.loadBalancerClass)
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: "albatross-webhook"
+  labels:
+    app.kubernetes.io/instance: albatross
+    app.kubernetes.io/name: albatross
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+  - name: vtargetgroupbinding.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /validate-elbv2-k8s-aws-v1beta1-targetgroupbinding
+    rules:
+      - apiGroups: ["elbv2.k8s.aws"]
+        apiVersions: [v1beta1]
+        resources: [targetgroupbindings]
+        operations: ["CREATE","UPDATE"]
+    matchConditions:
+      - name: changed
+        expression: >-
+          oldObject == null || object.?spec != oldObject.?spec
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: vingressclassparams.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /validate-elbv2-k8s-aws-v1beta1-ingressclassparams
+    rules:
+      - apiGroups: ["elbv2.k8s.aws"]
+        apiVersions: [v1beta1]
+        resources: [ingressclassparams]
+        operations: ["CREATE","UPDATE"]
+    objectSelector:
+      matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - albatross
+    matchConditions:
+      - name: changed
+        expression: >-
+          oldObject == null || object.?spec != oldObject.?spec
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: vingress.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /validate-networking-v1-ingress
+    rules:
+      - apiGroups: ["networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [ingresses]
+        operations: ["CREATE","UPDATE"]
+    matchConditions:
+      - name: changed
+        expression: >-
+          oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations
+      - name: not-being-deleted
+        expression: >-
+          !has(object.metadata.deletionTimestamp)
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+      - name: ours
+        expression: >-
+          object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue(object.?spec.?ingressClassName.orValue('')) in ["alb"]
+  - name: vingress-other.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /validate-networking-v1-ingress
+    rules:
+      - apiGroups: ["networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [ingresses]
+        operations: ["CREATE","UPDATE"]
+    matchConditions:
+      - name: changed
+        expression: >-
+          oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations
+      - name: no-class-annotation
+        expression: >-
+          !object.metadata.?annotations[?'kubernetes.io/ingress.class'].hasValue()
+      - name: not-being-deleted
+        expression: >-
+          !has(object.metadata.deletionTimestamp)
+      - name: not-known-to-be-ours
+        expression: >-
+          !(object.metadata.?annotations[?'kubernetes.io/ingress.class'].orValue(object.?spec.?ingressClassName.orValue('')) in ["alb"])
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"

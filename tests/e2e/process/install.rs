@@ -1,0 +1,118 @@
+//! The chart starts by itself, and stands in nobody's way.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+
+use super::*;
+
+const LEASE: &str = "lease/kube-system/aws-load-balancer-controller-leader";
+
+#[tokio::test]
+async fn the_chart_becomes_ready_in_whatever_order_it_is_applied() {
+    let release = must(Release::chart(&json!({})));
+    for seed in 0..4 {
+        let world = World::setup().empty().nodes(0).start().await;
+        let mut objects = release.objects.clone();
+        objects.shuffle(&mut StdRng::seed_from_u64(seed));
+        // A Pod can start once it has its ServiceAccount, whatever else is still to come. The sandbox also
+        // needs the Service's address by then.
+        let (mut awaited, mut replica) = (vec!["ServiceAccount", "Service", "Deployment"], None);
+        for object in &objects {
+            must(world.cluster.apply(object).await);
+            awaited.retain(|kind| object["kind"] != *kind);
+            if awaited.is_empty() && replica.is_none() {
+                let started = must(world.run(&must(world.prepare(&release, albatross()).await)));
+                world.until("its probes", async || readiness(&started).await).await;
+                replica = Some(started);
+            }
+        }
+        must(replica.unwrap().ready().await);
+        world.leader().await;
+        must(world.webhooks_trusted().await);
+        world.apply(service("public", "LoadBalancer")).await;
+        assert_eq!(world.object("service/public").await["spec"]["loadBalancerClass"], "service.k8s.aws/nlb");
+    }
+}
+
+#[tokio::test]
+async fn with_the_controller_down_only_its_own_objects_are_held_up() {
+    let world = World::new().await;
+    let mut held = Ingress::new("held").annotation("scheme", "public").path("/", "web");
+    held.0["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    world.apply(held).await;
+    world.inject_readiness_gates("default").await;
+    world.stop().await;
+
+    let mut classed = service("theirs", "LoadBalancer");
+    classed["spec"]["loadBalancerClass"] = json!("example.com/metal");
+    let mut annotated = Ingress::new("annotated").path("/", "web");
+    annotated.0["metadata"]["annotations"]["kubernetes.io/ingress.class"] = json!("nginx");
+    annotated.0["spec"]["ingressClassName"] = Value::Null;
+    let other = Ingress::new("other").class("nginx").path("/", "web");
+    for object in [service("inner", "ClusterIP"), classed, pod("web", "web"), other.0, annotated.0] {
+        must(world.cluster.apply(object).await);
+    }
+    must(world.cluster.patch("ingress/held", &json!({"metadata": {"finalizers": null}})).await);
+    for ours in [service("public", "LoadBalancer"), Ingress::new("ours").path("/", "web").0] {
+        let error = format!("{:#}", world.cluster.apply(ours).await.unwrap_err());
+        assert!(error.contains("failed calling webhook"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_feature_that_only_upstream_has_stops_the_rollout_unless_allowed() {
+    let world = World::setup().replicas(0).without_webhooks().private().nodes(0).start().await;
+    let crd = |kind: &str, plural: &str, scope: &str| {
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.gateway.networking.k8s.io"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {
+                "group": "gateway.networking.k8s.io", "scope": scope, "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            },
+        })
+    };
+    world.apply(crd("GatewayClass", "gatewayclasses", "Cluster")).await;
+    world.apply(crd("Gateway", "gateways", "Namespaced")).await;
+    let object = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "gateway.networking.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let gateways = json!({"apiVersion": "v1", "kind": "List", "items": [
+        object("GatewayClass", "aws", json!({"controllerName": "gateway.k8s.aws/alb"})),
+        object("GatewayClass", "mesh", json!({"controllerName": "example.com/mesh"})),
+        object("Gateway", "front", json!({"gatewayClassName": "aws"})),
+        object("Gateway", "inner", json!({"gatewayClassName": "mesh"})),
+    ]});
+    let file = must(world.scratch.write("gateways.json", gateways.to_string()));
+    world
+        .until("the CRDs", async || {
+            world.kubectl(&["apply", "-f", file.to_str().unwrap()]).await.code == Some(0)
+        })
+        .await;
+    let quic = |value: Value| json!({"metadata": {"labels": {"elbv2.k8s.aws/quic-server-id-inject": value}}});
+    world.patch("namespace/default", quic("enabled".into())).await;
+
+    let waiting = must(world.run(&world.launch()));
+    let says = async |reason| readiness(&waiting).await.ok().filter(|text| text.contains(reason));
+    let reason = world.until("it to name the features", async || says("--allow-unsupported").await).await;
+    assert!(reason.contains("no Gateway API, which is used by Gateway default/front;"), "{reason}");
+    assert!(reason.contains("no QUIC server ID injection, which is used by Namespace default"), "{reason}");
+    let is_alive_without_lease = async || {
+        waiting.probe("/healthz").await
+            && !waiting.probe("/readyz").await
+            && must(world.cluster.get(LEASE).await).is_none()
+    };
+    world.throughout(Duration::from_secs(1), "it waits", is_alive_without_lease).await;
+
+    world.add_arg("--allow-unsupported");
+    let allowed = world.start_replica().await;
+    assert_eq!(world.leader().await.name, allowed.name);
+    assert_eq!(logged(&allowed, "its AWS resources are left alone").len(), 2);
+
+    world.patch("namespace/default", quic(Value::Null)).await;
+    assert_eq!(world.kubectl(&["delete", "gateway", "front"]).await.code, Some(0));
+    must(waiting.ready().await);
+}
