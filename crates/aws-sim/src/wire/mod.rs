@@ -52,9 +52,10 @@ pub(crate) fn encode(service: Service, action: &str, result: Result<Value>) -> R
     let status = result.as_ref().map_or_else(ApiError::status, |_| 200);
     let (content_type, body) = match (service, result) {
         (Service::Elb | Service::Sts, Ok(reply)) => {
-            let reply =
-                json!({ format!("{action}Result"): reply, "ResponseMetadata": { "RequestId": REQUEST_ID } });
-            ("text/xml", xml::document(&format!("{action}Response"), &reply, "member"))
+            // The result comes first, as from AWS: the Rust SDK looks for it nowhere else.
+            let result = xml::document(&format!("{action}Result"), &reply, "member");
+            let metadata = xml::document("ResponseMetadata", &json!({ "RequestId": REQUEST_ID }), "");
+            ("text/xml", format!("<{action}Response>{result}{metadata}</{action}Response>"))
         }
         (Service::Elb | Service::Sts, Err(ApiError { code, message })) => {
             let blame = if status < 500 { "Sender" } else { "Receiver" };
