@@ -27,7 +27,8 @@ macro_rules! annotation_table {
         $(, default $default:literal)? $(, otherwise $otherwise:literal)? $(, when $when:expr)?;
     )+ })+) => {
         $($(
-            pub(crate) const $key: $crate::annotations::Key<$grammar> =
+            #[doc = $help]
+            pub const $key: $crate::annotations::Key<$grammar> =
                 $crate::annotations::Key::new(concat!($prefix, $name), concat!("" $(, $default)?));
         )+)+
 

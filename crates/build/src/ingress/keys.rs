@@ -178,6 +178,6 @@ annotation_table! {
             "From 2 to 10.", default "2", when HAS_NLB;
 
         DRY_RUN_PLAN: String = "dry-run-plan", INGRESS,
-            "Upstream's copy of its model. albatross neither reads nor writes it: use `albatross render`.";
+            "Never read. With the gate `IngressPlanAnnotation`, the model is written here on a group's first member.";
     }
 }

@@ -25,7 +25,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 pub use class::{CLASS_ANNOTATION, CONTROLLER, Class, GROUP_NAME_ANNOTATION, Membership, classify};
 pub use contribution::Contribution;
 pub use group::build_group;
-pub use keys::TABLE;
+pub use keys::{DRY_RUN_PLAN, TABLE};
 pub use member::{condition_problems, lint};
 pub use references::{References, references};
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use albatross_model::facts::SecretData;
 use albatross_model::{Action, Cognito, Hidden, JwtValidation, ObjectName, Oidc, Session};
+use k8s_openapi::api::core::v1::Service;
 
 use super::{Builder, Layers};
-use crate::annotations::{Grammar, Key};
+use crate::annotations::{Annotations, Grammar, Key};
 use crate::ingress::contribution::SecretVersion;
 use crate::ingress::keys;
 use crate::ingress::syntax::AuthType;
-use crate::{Fault, Stop};
+use crate::{Fault, ObjectKind, Stop};
 
 impl Builder<'_> {
     pub(super) fn guard(&self, layers: Layers, has_https: bool) -> Option<(Action, Option<SecretVersion>)> {
@@ -36,6 +37,16 @@ impl Builder<'_> {
             (None, Some(config)) => Some((Action::JwtValidation { config }, None)),
             (Some(AuthType::Cognito), None) => Some((cognito(layers)?, None)),
             (Some(_), None) => self.oidc(layers).map(|(action, secret)| (action, Some(secret))),
+        }
+    }
+
+    /// A rule has one guard, so in a split only the Ingress's counts.
+    pub(super) fn warn_of_lost_sign_in(&self, service: &Service) {
+        let of_service = Annotations::new(ObjectKind::Service, &service.metadata, self.report);
+        let wanted = of_service.text(&keys::AUTH_TYPE).filter(|kind| *kind != "none");
+        if wanted.is_some() && wanted != self.own.text(&keys::AUTH_TYPE) {
+            let cause = "it has no effect on a forward to several target groups";
+            of_service.warn(&keys::AUTH_TYPE, Fault::new(cause, "set the auth annotations on the Ingress"));
         }
     }
 

@@ -99,6 +99,10 @@ impl Builder<'_> {
                 }
             }
         }
+        if destinations.len() > 1 {
+            let services = destinations.iter().filter_map(|to| self.service(to.service_name.as_ref()?).ok());
+            services.for_each(|service| self.warn_of_lost_sign_in(&service));
+        }
         let weighted = |to: &Destination| {
             Some(WeightedTargetGroup { target_group: self.destination(to, place)?, weight: to.weight })
         };

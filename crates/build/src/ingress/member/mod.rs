@@ -25,7 +25,7 @@ pub(super) use policy::group_trespass;
 use super::contribution::{Contribution, Targets};
 use super::keys::{self, TABLE};
 use super::{CLASS_ANNOTATION, Context, Member, class};
-use crate::annotations::{Annotations, Grammar, Key};
+use crate::annotations::{Annotations, Grammar, Key, Map};
 use crate::{Controls, Fault, ObjectKind, ObjectRef, Objects, Place, Problem, Report, Stop, tags};
 
 /// Features that any member can turn on for the group. While one is off, its annotations are not even
@@ -177,11 +177,6 @@ impl Builder<'_> {
             &keys::GROUP_NAME,
             self.class.group.as_ref().map(|group| &group.name),
         );
-        if self.own.has(&keys::DRY_RUN_PLAN) {
-            let fault =
-                Fault::new("albatross does not keep it current", "remove it, and use albatross render");
-            self.own.warn(&keys::DRY_RUN_PLAN, fault);
-        }
     }
 
     /// The class's value, else the annotation's.
@@ -207,6 +202,16 @@ impl Builder<'_> {
         }
     }
 
+    /// The annotation's map, with a warning for each key that the class gives another value.
+    fn under_class(&self, on: &Annotations, key: &Key<Map>, class: &[KeyValue]) -> BTreeMap<String, String> {
+        let map = on.get(key).unwrap_or_default();
+        for pair in class.iter().filter(|pair| map.get(&pair.key).is_some_and(|own| *own != pair.value)) {
+            let cause = format!("{:?} has no effect: {} sets it", pair.key, self.class_object);
+            on.warn(key, Fault::new(cause, "remove it"));
+        }
+        map
+    }
+
     /// Where a value that `class_or` gave is written.
     fn place_of<G: Grammar>(&self, is_from_class: bool, path: &str, key: &Key<G>) -> Place {
         if is_from_class { self.class_object.at(path) } else { self.own.place(key) }
@@ -225,7 +230,7 @@ impl Builder<'_> {
             self.report.take(tags::check(settings, &merged), place);
         };
         for on in [Some(&self.own), service].into_iter().flatten() {
-            add(on.get(&keys::TAGS).unwrap_or_default(), &|| on.place(&keys::TAGS));
+            add(self.under_class(on, &keys::TAGS, &self.class.tags), &|| on.place(&keys::TAGS));
         }
         add(pairs(&self.class.tags), &|| self.class_object.at("spec.tags"));
         merged

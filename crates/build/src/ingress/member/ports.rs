@@ -59,14 +59,11 @@ impl Builder<'_> {
     fn add_attributes(&self, number: u16, port: &mut Port) {
         let protocol = port.protocol().to_string();
         let key = keys::LISTENER_ATTRIBUTES.with(format_args!("{protocol}-{number}"));
-        port.attributes = self.own.get(&key).unwrap_or_default();
-        let class = self
-            .class
-            .listeners
-            .iter()
-            .find(|one| one.protocol == protocol && one.port == Some(number.into()));
-        port.class_attributes =
-            class.map(|listener| pairs(&listener.listener_attributes)).unwrap_or_default();
+        let mut listeners = self.class.listeners.iter();
+        let class = listeners.find(|one| one.protocol == protocol && one.port == Some(number.into()));
+        let class = class.map_or(&[][..], |listener| &listener.listener_attributes);
+        port.attributes = self.under_class(&self.own, &key, class);
+        port.class_attributes = pairs(class);
     }
 
     fn add_sources(&self, built: &mut Contribution) {

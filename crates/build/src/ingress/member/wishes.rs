@@ -38,7 +38,11 @@ impl Builder<'_> {
             ipam_pool: self
                 .class_or(self.class_ipam_pool(), &keys::IPAM_POOL)
                 .filter(|pool| !pool.is_empty()),
-            attributes: self.attributes(),
+            attributes: self.under_class(
+                &self.own,
+                &keys::LOAD_BALANCER_ATTRIBUTES,
+                &self.class.load_balancer_attributes,
+            ),
             capacity: self.capacity(),
             ssl_redirect: self.ssl_redirect(),
             web_acl: self.web_acl(),
@@ -105,16 +109,6 @@ impl Builder<'_> {
         self.warn_if_overridden(&self.own, &keys::SUBNETS, Some(&selector.ids.clone().unwrap_or_default()));
         let found = self.listed_subnets(selector.ids.as_ref()?, min_zones);
         self.report.take(found, || self.class_object.at("spec.subnets.ids"))
-    }
-
-    fn attributes(&self) -> albatross_model::Attributes {
-        let attributes = self.own.get(&keys::LOAD_BALANCER_ATTRIBUTES).unwrap_or_default();
-        let class = self.class.load_balancer_attributes.iter();
-        for pair in class.filter(|pair| attributes.get(&pair.key).is_some_and(|own| *own != pair.value)) {
-            let cause = format!("{:?} has no effect: {} sets it", pair.key, self.class_object);
-            self.own.warn(&keys::LOAD_BALANCER_ATTRIBUTES, Fault::new(cause, "remove it"));
-        }
-        attributes
     }
 
     fn class_ipam_pool(&self) -> Option<String> {
