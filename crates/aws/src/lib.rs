@@ -5,6 +5,7 @@
 
 mod admission;
 pub mod binding;
+mod checkup;
 mod client;
 mod describe;
 mod error;
@@ -13,13 +14,16 @@ mod inventory;
 mod options;
 mod patience;
 mod scheduler;
+mod survey;
 mod wire;
 mod write;
 
 pub use admission::TargetGroupSummary;
+pub use checkup::{RegionUsage, TriedRead};
 pub use client::{Aws, ConnectError, count_calls};
 pub use error::{Error, ErrorClass};
 pub use facts::{CloudFacts, RefreshedFacts};
 pub use inventory::{Confirmed, Inventory, Refreshed};
 pub use options::{Environment, Fence, KeySource, Options, Service, Throttle};
 pub use scheduler::{Priority, Urgency};
+pub use survey::{Survey, Surveyed, SurveyedRule};

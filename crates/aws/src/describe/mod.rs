@@ -8,7 +8,7 @@ use albatross_model::Tags;
 use albatross_model::observed::{
     LiveListener, LiveLoadBalancer, LiveRule, LiveSecurityGroup, LiveTargetGroup,
 };
-use aws_sdk_ec2::types::Filter;
+use aws_sdk_ec2::types::{Filter, SecurityGroup};
 use futures::future::try_join_all;
 
 pub(crate) use self::details::Detail;
@@ -177,11 +177,18 @@ impl Aws {
         &self,
         filters: Vec<Filter>,
     ) -> Result<Vec<LiveSecurityGroup>, Error> {
+        Ok(self.describe_security_groups(filters).await?.iter().filter_map(read_security_group).collect())
+    }
+
+    pub(crate) async fn describe_security_groups(
+        &self,
+        filters: Vec<Filter>,
+    ) -> Result<Vec<SecurityGroup>, Error> {
         let request = &self.ec2().describe_security_groups().set_filters(Some(filters)).max_results(EC2_PAGE);
         pages(|token| async move {
             let send = || request.clone().set_next_token(token.clone()).send();
             let page = self.call(Call::ec2("DescribeSecurityGroups", ""), send).await?;
-            Ok((page.security_groups().iter().filter_map(read_security_group).collect(), page.next_token))
+            Ok((page.security_groups.unwrap_or_default(), page.next_token))
         })
         .await
     }

@@ -22,7 +22,8 @@ impl Inventory {
         let mut write = Write::begin(self, id, op)?;
         let outcome = Box::pin(self.carry_out(id, op)).await;
         write.is_in_doubt = outcome.as_ref().err().is_some_and(|error| {
-            error.may_have_landed || matches!(error.class, ErrorClass::NotFound | ErrorClass::Stale)
+            let is_stale = matches!(error.class, ErrorClass::NotFound | ErrorClass::Stale);
+            is_stale || error.may_have_landed || error.code == "TargetGroupNotFound"
         });
         let output = outcome?;
         self.record(id, op, &output);
@@ -94,8 +95,8 @@ impl Inventory {
         let forwards = actions_of(op).iter().flat_map(Action::target_groups);
         let class = match (&*error.code, stack.doubt.is_some()) {
             ("InvalidSecurityGroup", false) => ErrorClass::Stale,
-            // One of ours would have dropped out of the view by now, so a user has named this one.
-            ("TargetGroupNotFound", true) if forwards.map(literal).any(is_foreign) => ErrorClass::Refused,
+            // A target group that is not this stack's is one that a user has named.
+            ("TargetGroupNotFound", _) if forwards.map(literal).any(is_foreign) => ErrorClass::Refused,
             _ => error.class,
         };
         Error { class, ..error }

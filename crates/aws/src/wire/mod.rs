@@ -6,6 +6,8 @@ pub(crate) mod ec2;
 pub(crate) mod listener;
 pub(crate) mod load_balancer;
 pub(crate) mod target_group;
+#[cfg(test)]
+mod tests;
 
 use std::str::FromStr;
 

@@ -1,0 +1,10 @@
+//! The real SDK against aws-sim.
+
+mod client;
+mod consistency;
+mod discovery;
+mod facts;
+mod inventory;
+mod round_trips;
+mod scene;
+mod scheduling;

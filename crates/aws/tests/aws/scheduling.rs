@@ -1,0 +1,65 @@
+//! Pacing and priorities.
+
+use std::time::{Duration, Instant};
+
+use albatross_aws::{Priority, Service, Urgency};
+use albatross_model::Tags;
+use aws_sim::Throttle;
+use futures::future::{join_all, try_join_all};
+
+use crate::scene::{Scene, limit};
+
+/// Makes `count` reads at once, and returns the share that was throttled and the time taken.
+async fn flood(throttle: Throttle, count: usize) -> (f64, Duration) {
+    let mut scene = Scene::new();
+    scene.options.throttles.clear();
+    let arn = scene.target_group_by_hand("theirs", &Tags::new());
+    scene.sim.configure(|settings| settings.throttle = throttle);
+    let aws = scene.aws().await;
+    let started = Instant::now();
+    try_join_all((0..count).map(|_| aws.targets(&arn))).await.unwrap();
+    let calls = scene.sim.calls();
+    (calls.iter().filter(|call| call.throttled()).count() as f64 / calls.len() as f64, started.elapsed())
+}
+
+#[tokio::test]
+async fn under_the_lower_read_limit_few_calls_are_throttled() {
+    let (share, _) = flood(Throttle::Strict, 160).await;
+    assert!(share < 0.02, "{share}");
+}
+
+#[tokio::test]
+async fn the_higher_read_limit_is_found_and_few_calls_are_throttled() {
+    let (share, took) = flood(Throttle::Generous, 500).await;
+    assert!(share < 0.02, "{share}");
+    assert!(took < Duration::from_secs(35), "at the lower limit this takes 46 s, and it took {took:?}");
+}
+
+#[tokio::test]
+async fn waiting_calls_go_by_priority_and_a_raised_one_moves_up() {
+    let mut scene = Scene::new();
+    scene.options.throttles = vec![limit(Service::Elb, 2.0, 1)];
+    let names = ["first", "scan", "verify", "raised", "change", "targets"];
+    let [first, scan, verify, raised, change, targets] =
+        names.map(|name| scene.target_group_by_hand(name, &Tags::new()));
+    let aws = scene.aws().await;
+    aws.targets(&first).await.unwrap();
+
+    let late = Urgency::new(Priority::Scan);
+    let calls = [
+        (Urgency::new(Priority::Scan), &scan),
+        (Urgency::new(Priority::Verify), &verify),
+        (late.clone(), &raised),
+        (Urgency::new(Priority::Change), &change),
+        (Urgency::new(Priority::Targets), &targets),
+    ];
+    let calls = join_all(calls.iter().map(|(urgency, arn)| urgency.scope(aws.targets(arn))));
+    futures::join!(calls, async { late.raise(Priority::Tags) });
+    let order: Vec<_> = scene
+        .sim
+        .calls()
+        .iter()
+        .map(|call| names.into_iter().find(|name| call.mentions(&format!("/{name}/"))))
+        .collect();
+    assert_eq!(order, ["first", "targets", "change", "raised", "verify", "scan"].map(Some));
+}
