@@ -75,10 +75,11 @@ pub async fn run(
             Scan::new(context.clone(), stacks.clone(), bindings.clone()).run(period).await;
         }
     };
+    // Boxed, since an unoptimised build copies each future onto the stack at every level of nesting.
     tokio::join!(
-        stacks.run(cancel.clone()),
-        bindings.run(cancel.clone()),
-        cancel.run_until_cancelled(background)
+        Box::pin(stacks.run(cancel.clone())),
+        Box::pin(bindings.run(cancel.clone())),
+        cancel.run_until_cancelled(Box::pin(background))
     );
 }
 

@@ -38,7 +38,7 @@ impl Scan {
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             rounds.tick().await;
-            Priority::Scan.scope(self.round()).await;
+            Priority::Scan.scope(Box::pin(self.round())).await;
         }
     }
 

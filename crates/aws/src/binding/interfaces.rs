@@ -44,7 +44,12 @@ macro_rules! read_interface {
                 it.device_index() == Some(0) && it.network_card_index().is_none_or(|card| card == 0)
             }),
             addresses: addresses.chain(prefixes).collect(),
-            groups: interface.groups().iter().filter_map(|it| it.group_id().map(str::to_owned)).collect(),
+            groups: interface
+                .groups()
+                .iter()
+                .filter_map(|it| it.group_id().map(str::to_owned))
+                .sorted()
+                .collect(),
         }
     }};
 }
@@ -65,7 +70,9 @@ impl Backends {
             let locators = open.iter().map(|(_, locator, _)| (*locator).clone()).collect();
             let located = self.caches.interfaces.get(locators, since, |batch| self.locate(batch)).await?;
             for (placement, locator, found) in open {
-                *found = located.get(locator).and_then(|interfaces| placement.pick(interfaces)).cloned();
+                *found = located.get(locator).and_then(|interfaces| placement.pick(interfaces)).map(|it| {
+                    Interface { id: it.id.clone(), groups: it.groups.clone(), ..Interface::default() }
+                });
             }
         }
 
@@ -87,6 +94,19 @@ impl Backends {
                 .map_err(Unplaced::Ambiguous)
         };
         Ok(found.into_iter().map(group).collect())
+    }
+
+    /// Reads the known instances again, and returns whether an interface of one has other groups now.
+    pub async fn nodes_changed_groups(&self) -> Result<bool, Error> {
+        let mut before = self.caches.interfaces.all();
+        before
+            .retain(|locator, interfaces| matches!(locator, Locator::Instance(_)) && !interfaces.is_empty());
+        let locators = before.keys().cloned().collect();
+        let now =
+            self.caches.interfaces.get(locators, Some(Instant::now()), |batch| self.locate(batch)).await?;
+        let mut pairs =
+            before.values().zip(now.values()).flat_map(|(old, new)| itertools::iproduct!(&**old, &**new));
+        Ok(pairs.any(|(old, new)| old.id == new.id && old.groups != new.groups))
     }
 
     async fn locate(

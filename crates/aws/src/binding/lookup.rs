@@ -49,7 +49,7 @@ impl<K: Ord + Clone, V: Clone + Default> Lookup<K, V> {
         let mut batch = std::mem::take(&mut *self.asked.lock());
         batch.extend(missing.iter().cloned());
         let started = Instant::now();
-        let mut fetched = fetch(batch.clone()).await?;
+        let mut fetched = Box::pin(fetch(batch.clone())).await?;
         let mut known = self.known.lock();
         known.retain(|_, (at, _)| at.elapsed() < LIFETIME);
         for key in batch {
@@ -60,6 +60,11 @@ impl<K: Ord + Clone, V: Clone + Default> Lookup<K, V> {
             known.insert(key, (started, value));
         }
         Ok(found)
+    }
+
+    /// Every answer that is held, however old.
+    pub fn all(&self) -> BTreeMap<K, V> {
+        self.known.lock().iter().map(|(key, (_, value))| (key.clone(), value.clone())).collect()
     }
 
     /// Moves the keys that have a good enough answer to `found`, and returns the rest.

@@ -35,6 +35,9 @@ impl Shared {
             if binding.spec.multi_cluster_target_group {
                 self.delete_record(key).await?;
             }
+            let writing = state.lock().gates.writing.clone();
+            let _writing = writing.lock().await;
+            self.expect_latecomers(key);
             self.release_gates(key)
                 .await
                 .map_err(|error| Problem::kube(FAILED, "open a readiness gate", &error))?;

@@ -1,7 +1,7 @@
 //! Finds targets and backend rules that were changed in AWS, and has them put right.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use albatross_api::{TargetGroupBinding, TargetType};
 use albatross_aws::{Error, ErrorClass, Priority};
@@ -11,11 +11,12 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::backend_groups::Job;
-use super::state::State;
+use super::state::{Progress, State};
 use super::{Controller, Shared, is_deleting, some_of};
 use crate::meters::DRIFT_REPAIRS;
 
 const DRIFT: &str = "DriftRepaired";
+const FIRST_PASS_POLL: Duration = Duration::from_millis(50);
 
 impl Controller {
     /// Reads one binding's targets, in one call, and repairs what was changed by hand.
@@ -27,8 +28,14 @@ impl Controller {
         self.read_targets(key, &binding, &state).await.map(drop)
     }
 
-    /// Reads the backend security groups, in one call, and repairs what was changed by hand.
+    /// Reads the backend security groups, and which of them the nodes are in, with a call each, and
+    /// repairs what was changed by hand.
     pub async fn check_backend_rules(&self) -> Result<(), Error> {
+        if self.backends.nodes_changed_groups().await? {
+            for binding in self.context.cluster.bindings.list() {
+                self.queues.claims.add_low(Key::of(&binding.metadata));
+            }
+        }
         let ids = self.ledger.lock().groups.keys().cloned().collect_vec();
         let asked = Instant::now();
         let mut found = self.backends.rules_of(&ids).await?;
@@ -55,8 +62,8 @@ impl Controller {
         }
         let keys = bindings.into_iter().map(|binding| Key::of(&binding.metadata)).collect_vec();
         for key in keys {
-            while self.current(&key).is_none() && self.context.cluster.bindings.get_key(&key).is_some() {
-                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            while self.awaits_first_pass(&key) {
+                tokio::time::sleep(FIRST_PASS_POLL).await;
             }
             let Some((_, state)) = self.current(&key).filter(|(_, state)| state.lock().assumed) else {
                 continue;
@@ -109,6 +116,14 @@ impl Shared {
         }
         state.repairs.extend(gone);
         Ok(health)
+    }
+
+    fn awaits_first_pass(&self, key: &Key) -> bool {
+        let Some((_, state)) = self.current(key) else {
+            return self.context.cluster.bindings.get_key(key).is_some();
+        };
+        let state = state.lock();
+        state.progress == Progress::Working && state.registered.is_none()
     }
 
     /// Has the next pass read the target group itself, and so report why that fails.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use albatross_api::READINESS_GATE_PREFIX;
 use albatross_plan::binding::gates::{GateCondition, PollPace};
 use albatross_plan::binding::{Endpoints, Health, Pod, Target};
-use albatross_runtime::{Failure, Key, Outcome, metrics};
+use albatross_runtime::{Failure, Key, Outcome, error_chain, metrics};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
@@ -15,12 +15,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::Shared;
 use super::state::{Problem, Progress, State};
+use super::{Shared, is_deleting};
 
 const CATEGORY: &str = "readiness_gate_error";
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 const PATCHES_AT_ONCE: usize = 16;
+/// If the store does not show a condition this long after it was written, someone has overwritten it.
+const STORE_LAG: Duration = Duration::from_secs(5);
+/// For this long after a binding has gone, a Pod may still have been admitted with its gate.
+const ADMISSION_LAG: Duration = Duration::from_secs(30);
 
 static READY_SECONDS: LazyLock<metrics::Histograms<2>> = LazyLock::new(|| {
     metrics::histograms(
@@ -37,6 +41,8 @@ pub(super) struct Gates {
     waits: BTreeMap<Target, Wait>,
     last_poll: Option<Instant>,
     pace: PollPace,
+    /// Held while conditions are written, so that none closes a gate that a deletion has opened.
+    pub writing: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Wait {
@@ -48,7 +54,7 @@ struct Wait {
     /// What the Pod's condition should be, once that is known.
     wanted: Option<GateCondition>,
     /// What was last written, which the store may not show yet.
-    written: Option<GateCondition>,
+    written: Option<(GateCondition, Instant)>,
 }
 
 impl Wait {
@@ -105,7 +111,7 @@ impl Gates {
                 Some(wait)
                     if shows_open
                         && wait.is_open()
-                        && wait.written.as_ref().is_none_or(|it| it.is_open()) => {}
+                        && wait.written.as_ref().is_none_or(|(it, _)| it.is_open()) => {}
                 Some(wait) => _ = waits.insert(target.clone(), wait),
                 None if shows_open => {}
                 None => _ = waits.entry(target.clone()).or_insert_with(|| Wait::new(pod, false)),
@@ -152,7 +158,8 @@ impl State {
             if !is_registered && !wait.is_open() && self.progress != Progress::Working {
                 wait.wanted = Some(GateCondition::unregistered());
             }
-            let shown = wait.written.as_ref().or(stored(pod, binding));
+            wait.written.take_if(|(_, at)| at.elapsed() >= STORE_LAG);
+            let shown = wait.written.as_ref().map(|(condition, _)| condition).or(stored(pod, binding));
             if let Some(wanted) = wait.wanted.as_ref().filter(|wanted| Some(*wanted) != shown) {
                 writes.push((target.clone(), pod.clone(), wanted.clone()));
             }
@@ -163,14 +170,14 @@ impl State {
 
 impl Shared {
     pub(super) async fn sync_gates(&self, key: &Key) -> Result<Outcome, Failure> {
-        let Some((binding, state)) = self.current(key) else { return Ok(Outcome::Done) };
-        let Some(endpoints) = state.lock().endpoints(&binding) else { return Ok(Outcome::Done) };
+        let Some((binding, state)) = self.current(key).filter(|(binding, _)| !is_deleting(binding)) else {
+            return self.release_latecomers(key).await;
+        };
         let waiting_groups = self.polled.lock().len();
         let asked = {
             let mut state = state.lock();
-            // Looked up again, so that a registration since then does not lose its wait.
-            let Some(latest) = state.endpoints(&binding) else { return Ok(Outcome::Done) };
-            state.gates.follow(&latest, &key.name);
+            let Some(endpoints) = state.endpoints(&binding) else { return Ok(Outcome::Done) };
+            state.gates.follow(&endpoints, &key.name);
             let now = Instant::now();
             let is_due = state.next_poll(waiting_groups).is_some_and(|due| due <= now);
             is_due.then(|| *state.gates.last_poll.insert(now))
@@ -183,6 +190,9 @@ impl Shared {
             }
         }
 
+        let writing = state.lock().gates.writing.clone();
+        let _writing = writing.lock().await;
+        let Some(endpoints) = state.lock().endpoints(&binding) else { return Ok(Outcome::Done) };
         let writes = state.lock().unwritten(&endpoints, &key.name);
         let write = |(target, pod, condition): (Target, Arc<Pod>, GateCondition)| async move {
             (self.write_gate(key, &pod, &condition).await, target, pod, condition)
@@ -200,15 +210,18 @@ impl Shared {
                 READY_SECONDS.with([&key.namespace, &key.name]).observe(seconds);
             }
             if let Some(wait) = state.lock().gates.waits.get_mut(&target).filter(|it| it.pod_uid == pod.uid) {
-                wait.written = Some(condition);
+                wait.written = Some((condition, Instant::now()));
             }
         }
 
-        let (due, is_idle) = {
+        let (poll, recheck, is_idle) = {
             let state = state.lock();
-            (state.next_poll(waiting_groups), state.gates.waits.is_empty())
+            let writes = state.gates.waits.values().filter_map(|wait| wait.written.as_ref());
+            let recheck = writes.map(|(_, at)| *at + STORE_LAG).min();
+            (state.next_poll(waiting_groups), recheck, state.gates.waits.is_empty())
         };
-        match due {
+        let due = poll.or(recheck);
+        match poll {
             Some(_) => self.polled.lock().insert(key.clone()),
             None => self.polled.lock().remove(key),
         };
@@ -227,12 +240,32 @@ impl Shared {
     /// Opens the gate of every Pod that carries it, so that none waits for a binding that is gone.
     pub(super) async fn release_gates(&self, key: &Key) -> kube::Result<()> {
         let mut pods = self.watches.pods.list_in(&key.namespace);
-        pods.retain(|pod| pod.gate(&key.name).is_some());
+        let released = GateCondition::released();
+        pods.retain(|pod| pod.gate(&key.name).is_some_and(|gate| gate.condition.as_ref() != Some(&released)));
         let release =
             |pod: Arc<Pod>| async move { self.write_gate(key, &pod, &GateCondition::released()).await };
         let results: Vec<_> =
             stream::iter(pods).map(release).buffer_unordered(PATCHES_AT_ONCE).collect().await;
         results.into_iter().collect()
+    }
+
+    /// Notes that Pods which turn up with this binding's gate from now on must have it opened too.
+    pub(super) fn expect_latecomers(&self, key: &Key) {
+        let mut released = self.released.lock();
+        released.retain(|_, at| at.elapsed() < ADMISSION_LAG);
+        released.insert(key.clone(), Instant::now());
+    }
+
+    pub(super) fn expects_latecomers(&self, key: &Key) -> bool {
+        self.released.lock().get(key).is_some_and(|at| at.elapsed() < ADMISSION_LAG)
+    }
+
+    async fn release_latecomers(&self, key: &Key) -> Result<Outcome, Failure> {
+        let is_gone = self.context.cluster.bindings.get_key(key).is_none_or(|binding| is_deleting(&binding));
+        if is_gone && self.expects_latecomers(key) {
+            self.release_gates(key).await.map_err(|error| Failure::new(CATEGORY, error_chain(&error)))?;
+        }
+        Ok(Outcome::Done)
     }
 
     pub(super) fn forget_gates(&self, key: &Key) {

@@ -26,6 +26,7 @@ mod watches;
 use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Instant;
 
 use albatross_api::TargetGroupBinding;
 use albatross_aws::binding::Backends;
@@ -58,6 +59,8 @@ pub struct Shared {
     ledger: Mutex<Ledger>,
     /// The bindings whose target groups are polled for health.
     polled: Mutex<HashSet<Key>>,
+    /// When the gates of each recently deleted binding were opened.
+    released: Mutex<HashMap<Key, Instant>>,
     queues: Queues,
 }
 
@@ -90,6 +93,7 @@ impl Controller {
             states: Mutex::default(),
             ledger: Mutex::default(),
             polled: Mutex::default(),
+            released: Mutex::default(),
             queues: Queues {
                 targets: Queue::new(NAME),
                 removal: Queue::new("targetRemoval"),
@@ -124,7 +128,7 @@ impl Controller {
             self.drive(&queues.claims, &cancel, |it, key, _| async move { it.sync_claim(&key).await }),
             self.drive(&queues.groups, &cancel, |it, job, _| async move { it.run_job(&job).await }),
             self.drive(&queues.status, &cancel, |it, key, _| async move { it.report(&key).await }),
-            cancel.run_until_cancelled(self.verify_after_start()),
+            cancel.run_until_cancelled(Box::pin(self.verify_after_start())),
         );
     }
 

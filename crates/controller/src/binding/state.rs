@@ -33,6 +33,8 @@ pub(super) struct State {
     pub record: Option<BTreeSet<Target>>,
     /// Cleared for removal by a pass whose registrations have been made.
     pub doomed: Vec<Target>,
+    /// Whether unwanted targets are left in place because no wanted one could be registered.
+    pub keeps_old: bool,
     /// In a DeregisterTargets call right now. Registering one of them would race with it.
     pub removing: Vec<Target>,
     pub removal_problem: Option<Problem>,
@@ -127,6 +129,7 @@ impl State {
             assumed: false,
             record: None,
             doomed: Vec::new(),
+            keeps_old: false,
             removing: Vec::new(),
             removal_problem: None,
             repairs: BTreeSet::new(),
@@ -150,12 +153,20 @@ impl State {
         self.endpoints.clone().filter(|_| self.is_for(binding))
     }
 
-    /// Begins a pass, and returns whether it has anything new to work on.
+    /// How many endpoints were last chosen.
+    pub fn size(&self) -> usize {
+        self.endpoints.as_ref().map_or(0, |endpoints| endpoints.chosen.len())
+    }
+
+    /// Begins a pass, and returns whether the spec or the backends differ from those of the last.
     pub fn begin(&mut self, binding: &TargetGroupBinding, endpoints: Option<Arc<Endpoints>>) -> bool {
-        let is_news = !self.is_for(binding) || self.endpoints != endpoints;
+        let is_news = !self.is_for(binding)
+            || match (&self.endpoints, &endpoints) {
+                (Some(old), Some(new)) => !old.has_same_backends(new),
+                (old, new) => old.is_some() != new.is_some(),
+            };
+        (self.generation, self.endpoints) = (binding.metadata.generation, endpoints);
         if is_news {
-            self.generation = binding.metadata.generation;
-            self.endpoints = endpoints;
             self.progress = Progress::Working;
         }
         is_news
@@ -163,7 +174,10 @@ impl State {
 
     /// Whether the load balancer may still be sending to targets that are no longer wanted.
     pub fn has_leftovers(&self) -> bool {
-        self.progress == Progress::Working || !self.doomed.is_empty() || !self.removing.is_empty()
+        self.progress == Progress::Working
+            || self.keeps_old
+            || !self.doomed.is_empty()
+            || !self.removing.is_empty()
     }
 
     /// Notes that a call is about to name these targets.

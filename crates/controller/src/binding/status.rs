@@ -68,7 +68,7 @@ fn next_checkpoint(binding: &TargetGroupBinding, state: &State, rules: &Standing
         !is_working && *rules == Standing::InPlace && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {
         Some(_) if saved == exact => Checkpoint::Leave,
-        None if saved == exact && state.registered.is_none() => Checkpoint::Leave,
+        None if saved == exact && is_working => Checkpoint::Leave,
         Some(since) if is_done => match QUIET.checked_sub(since.elapsed()).filter(|_| saved.is_empty()) {
             Some(rest) => Checkpoint::Wait(rest),
             None => Checkpoint::Write(exact),

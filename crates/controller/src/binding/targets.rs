@@ -231,7 +231,8 @@ impl Pass<'_> {
             && !is_full
             && !self.wanted.is_empty()
             && !self.wanted.iter().any(|target| registered.contains(target));
-        if would_empty {
+        let keeps_old = would_empty && !changes.deregister.is_empty();
+        if keeps_old {
             changes.deregister.clear();
         }
         let is_settled = match binding.spec.multi_cluster_target_group {
@@ -245,7 +246,7 @@ impl Pass<'_> {
         if changes.deregister.is_empty() {
             state.removal_problem = None;
         }
-        state.doomed = changes.deregister;
+        (state.doomed, state.keeps_old) = (changes.deregister, keeps_old);
         outcome.map(|()| changes.left_out)
     }
 

@@ -16,6 +16,9 @@ use super::{Controller, Shared, watches};
 
 /// A Pod and its slice change moments apart, and a scale-up changes many; this makes them one pass.
 const GATHER: Duration = Duration::from_millis(10);
+/// A pass costs as much as the Service is large, so larger ones gather for longer.
+const GATHER_PER_ENDPOINT: Duration = Duration::from_micros(100);
+const LONGEST_GATHER: Duration = Duration::from_millis(200);
 
 /// The slices that name each Pod. Names are held as hashes: a collision only wakes a binding in vain.
 #[derive(Default)]
@@ -54,7 +57,13 @@ impl Controller {
                 it.wake_service(&watches::service_of(slice), Some(TargetType::Ip));
             }
         });
-        self.on_change(&watches.pods, move |it, key, _, _| {
+        self.on_change(&watches.pods, move |it, key, old, new| {
+            for gate in new.filter(|_| old.is_none()).iter().flat_map(|pod| &pod.gates) {
+                let binding = Key::new(&key.namespace, &*gate.binding);
+                if it.expects_latecomers(&binding) {
+                    it.queues.gates.add(binding);
+                }
+            }
             let slices = memberships.lock().of(key);
             for slice in slices.iter().filter_map(|slice| it.watches.slices.get_key(slice)) {
                 it.wake_service(&watches::service_of(&slice), Some(TargetType::Ip));
@@ -94,12 +103,14 @@ impl Controller {
 
 impl Shared {
     fn wake(&self, key: Key) {
-        // A pass that began as verification may be waiting for its turn at AWS.
         let state = self.states.lock().get(&key).cloned();
-        if let Some(state) = state {
-            state.lock().urgency.raise(albatross_aws::Priority::Targets);
-        }
-        self.queues.targets.add_after(key, GATHER);
+        let size = state.map_or(0, |state| {
+            let state = state.lock();
+            // A pass that began as verification may be waiting for its turn at AWS.
+            state.urgency.raise(albatross_aws::Priority::Targets);
+            u32::try_from(state.size()).unwrap_or(u32::MAX)
+        });
+        self.queues.targets.add_after(key, LONGEST_GATHER.min(GATHER + GATHER_PER_ENDPOINT * size));
     }
 
     fn wake_service(&self, service: &Key, only: Option<TargetType>) {

@@ -210,6 +210,17 @@ impl Endpoints {
         self
     }
 
+    /// Whether the same Pods or nodes are behind the same targets, whatever their conditions say.
+    pub fn has_same_backends(&self, other: &Self) -> bool {
+        fn identity(endpoint: &Endpoint) -> impl PartialEq {
+            (&endpoint.target, endpoint.pod().map(|pod| (&pod.uid, &pod.node, &pod.branch_interface)))
+        }
+        let are_same = |ours: &[Endpoint], theirs: &[Endpoint]| {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| identity(a) == identity(b))
+        };
+        are_same(&self.chosen, &other.chosen) && are_same(&self.others, &other.others)
+    }
+
     /// The targets to register.
     pub fn targets(&self) -> BTreeSet<Target> {
         self.chosen.iter().map(|endpoint| endpoint.target.clone()).collect()

@@ -1,5 +1,8 @@
 //! What every binding wants of the backend security groups, and what those hold. No I/O.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
