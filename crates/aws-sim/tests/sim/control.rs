@@ -195,3 +195,12 @@ fn add_ons_attach_to_load_balancers_and_acm_lists_rsa_unless_asked() {
     assert!(listed(json!({})).is_null());
     assert_eq!(listed(json!({ "Includes": { "keyTypes": ["EC_prime256v1"] } }))["DomainName"], "a.test");
 }
+
+#[tokio::test]
+async fn a_reply_opens_with_its_result_as_the_rust_sdk_requires() {
+    let scene = Scene::new();
+    let arn = scene.balancer("front", json!({})).arn;
+    let form = [("Action", "SetIpAddressType"), ("LoadBalancerArn", &arn), ("IpAddressType", "ipv4")];
+    let (_, reply) = scene.post("key", ELB, &form).await.unwrap();
+    assert!(reply.starts_with("<SetIpAddressTypeResponse><SetIpAddressTypeResult>"), "{reply}");
+}
