@@ -2,9 +2,13 @@
 
 mod connect;
 mod daemon;
+mod deployment;
+mod doctor;
 mod explain;
 mod flags;
+mod gc;
 mod manifests;
+mod plan;
 mod render;
 mod terminal;
 mod unsupported;
@@ -12,7 +16,7 @@ mod unsupported;
 use std::process::ExitCode;
 
 use albatross_model::Settings;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::flags::Flags;
 
@@ -20,7 +24,7 @@ const BAD_USAGE: u8 = 2;
 
 /// Turns Kubernetes Ingresses into AWS ALBs and Services into NLBs. With no command, runs the controller.
 #[derive(Parser)]
-#[command(name = "albatross", version, args_override_self = true)]
+#[command(name = "albatross", version, args_override_self = true, subcommand_precedence_over_arg = true)]
 struct Cli {
     #[command(flatten)]
     flags: Flags,
@@ -32,8 +36,14 @@ struct Cli {
 enum Command {
     /// Print the AWS resources that manifests stand for, with no cluster and no AWS
     Render(render::Args),
+    /// Show what the controller would change in AWS now, or with some manifests applied
+    Plan(plan::Args),
     /// Show which listener, rule, Ingress and targets get a request
-    Explain(explain::Args),
+    Explain(Box<explain::Args>),
+    /// Check the cluster, the network and the permissions
+    Doctor(doctor::Args),
+    /// List what load balancing has left behind in AWS, and delete it with --delete
+    Gc(gc::Args),
 }
 
 fn main() -> ExitCode {
@@ -45,17 +55,45 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(Cli { flags, command }: Cli) -> anyhow::Result<ExitCode> {
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    let Cli { flags, command } = with_deployment_flags(cli)?;
     let settings = flags.settings()?;
     match command {
         None => control(&flags, settings),
         Some(Command::Render(args)) => render::run(&args, &settings),
+        Some(Command::Plan(args)) => plan::run(&args, &flags, settings),
         Some(Command::Explain(args)) => explain::run(&args, &flags, settings),
+        Some(Command::Doctor(args)) => doctor::run(&args, &flags, settings),
+        Some(Command::Gc(args)) => gc::run(&args, &flags, settings),
     }
 }
 
+/// Reads the command line again after the running controller's flags, for the commands that want those.
+fn with_deployment_flags(cli: Cli) -> anyhow::Result<Cli> {
+    let choice = match &cli.command {
+        Some(Command::Plan(args)) => Some(&args.deployment),
+        Some(Command::Explain(args)) => args.deployment(),
+        _ => None,
+    };
+    let Some(choice) = choice else { return Ok(cli) };
+    let inherited = tokio::runtime::Runtime::new()?.block_on(choice.arguments(&cli.flags))?;
+    let mut typed = std::env::args_os();
+    let arguments = typed.next().into_iter().chain(inherited.into_iter().map(Into::into)).chain(typed);
+    Cli::try_parse_from(arguments).map_err(|error| {
+        let cause = error.to_string().lines().next().unwrap_or_default().replace("error: ", "");
+        anyhow::anyhow!("the Deployment's flags cannot be used: {cause}")
+    })
+}
+
 fn control(flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
-    if let Some(word) = flags.stray.first().filter(|_| settings.cluster_name.is_empty()) {
+    // Upstream ignores stray words, but a mistyped command must not start a controller that writes.
+    let cli = Cli::command();
+    let is_like_a_command = |word: &str| {
+        cli.get_subcommands().any(|known| strsim::jaro(known.get_name(), &word.to_lowercase()) > 0.7)
+    };
+    let is_first =
+        |word: &str| std::env::args_os().nth(1).is_some_and(|first| first == word) && !word.contains('/');
+    if let Some(word) = flags.stray.iter().find(|word| is_like_a_command(word) || is_first(word)) {
         anyhow::bail!("there is no command {word:?}; see albatross --help");
     }
     daemon::check(flags, &settings)?;

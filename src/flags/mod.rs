@@ -14,6 +14,7 @@ use clap::Parser;
 use self::aws::AwsFlags;
 use self::behaviour::BehaviourFlags;
 use self::process::ProcessFlags;
+pub use self::syntax::duration;
 use self::unused::UnusedFlags;
 
 #[derive(Parser, Clone, Debug)]

@@ -18,12 +18,16 @@ pub type List = Vec<String>;
 /// One use of a map flag.
 pub type Pairs<K = String, V = String> = Vec<(K, V)>;
 
+/// `-h` shows only these, so that a command's own flags are not lost among the rest.
+const IN_SHORT_HELP: [&str; 4] = ["cluster-name", "aws-region", "aws-vpc-id", "kubeconfig"];
+
 /// Gives a flag pflag's manners, and lets subcommands take it too.
 pub fn as_pflag(arg: Arg) -> Arg {
     if arg.is_positional() {
         return arg;
     }
-    let arg = arg.global(true);
+    let is_common = IN_SHORT_HELP.contains(&arg.get_long().unwrap_or_default());
+    let arg = arg.global(true).hide_short_help(!is_common);
     if arg.get_value_parser().type_id() == TypeId::of::<bool>() {
         arg.value_parser(boolean)
             .value_name("BOOL")
