@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use albatross_api::TargetGroupBinding;
 use albatross_aws::{Aws, Fence};
-use albatross_model::Settings;
-use kube::Client;
+use albatross_controller::listing::list;
+use albatross_model::{Settings, StackId};
+use itertools::Itertools;
+use kube::{Client, ResourceExt};
 
 use crate::flags::{BadFlag, Flags};
 
@@ -16,20 +19,34 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn read_only(flags: &Flags, mut settings: Settings) -> anyhow::Result<Self> {
-        if settings.cluster_name.is_empty() {
-            anyhow::bail!(BadFlag::new(
-                "cluster-name",
-                "it is needed to find the cluster's resources in AWS"
-            ));
-        }
+    pub async fn read_only(flags: &Flags, settings: Settings) -> anyhow::Result<Self> {
+        let settings = cluster_settings(settings)?;
         let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
-        if settings.controller_namespace.is_empty() {
-            // Where the chart is usually installed. A kubeconfig's namespace is its user's, not the controller's.
-            "kube-system".clone_into(&mut settings.controller_namespace);
+        let mut options = flags.aws.options();
+        if options.vpc_id.is_none() && options.vpc_tags.is_empty() {
+            options.vpc_id = vpc_of_bindings(&client, &settings).await;
         }
-        let settings = Arc::new(settings);
-        let aws = Aws::connect(flags.aws.options(), settings.clone(), Fence::read_only()).await?;
+        let aws = Aws::connect(options, settings.clone(), Fence::read_only()).await?;
         Ok(Self { client, settings, aws })
     }
+}
+
+/// A controller can ask its node for the VPC, and a workstation cannot. The bindings that it made say.
+async fn vpc_of_bindings(client: &Client, settings: &Settings) -> Option<String> {
+    let bindings = list::<TargetGroupBinding>(client, settings.watch_namespace.as_deref()).await.ok()?;
+    let made =
+        bindings.into_iter().filter(|binding| StackId::from_binding_labels(binding.labels()).is_some());
+    made.map(|binding| binding.spec.vpc_id).filter(|id| !id.is_empty()).all_equal_value().ok()
+}
+
+/// The settings of a command that looks at one cluster.
+pub fn cluster_settings(mut settings: Settings) -> Result<Arc<Settings>, BadFlag> {
+    if settings.cluster_name.is_empty() {
+        return Err(BadFlag::new("cluster-name", "it is needed to find the cluster's resources in AWS"));
+    }
+    if settings.controller_namespace.is_empty() {
+        // Where the chart is usually installed. A kubeconfig's namespace is its user's, not the controller's.
+        "kube-system".clone_into(&mut settings.controller_namespace);
+    }
+    Ok(Arc::new(settings))
 }

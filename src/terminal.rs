@@ -4,6 +4,14 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use console::style;
+use indicatif::{ProgressBar, ProgressFinish};
+
+/// How a command writes its result.
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// The text with everything that a terminal would act on, line breaks included, written as an escape.
 pub fn printable(text: &str) -> String {
@@ -50,6 +58,14 @@ pub fn emit(text: &str) -> io::Result<()> {
 /// Writes a line to stderr. If that fails there is nowhere left to say so.
 pub fn diagnose(text: &str) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Shows on stderr, if that is a terminal, that work goes on. It is cleared when dropped.
+pub fn spinner(message: &str) -> ProgressBar {
+    let spinner =
+        ProgressBar::new_spinner().with_message(printable(message)).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    spinner
 }
 
 /// Indented headings and labelled values, with all values in one column.

@@ -15,10 +15,11 @@ use albatross_model::Settings;
 use self::request::{Destination, Request};
 use self::topology::Topology;
 use self::trace::Trace;
+use crate::deployment;
 use crate::flags::Flags;
 use crate::manifests::{self, Gravity};
 use crate::render::offline;
-use crate::terminal::{self, printable};
+use crate::terminal::{self, Format, printable};
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
@@ -37,14 +38,17 @@ pub struct Args {
     paths: Vec<PathBuf>,
     #[command(flatten)]
     surroundings: offline::Surroundings,
+    #[command(flatten)]
+    deployment: deployment::Choice,
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Format {
-    Text,
-    Json,
+impl Args {
+    /// Where the controller's flags may come from. Offline, from nowhere.
+    pub fn deployment(&self) -> Option<&deployment::Choice> {
+        self.paths.is_empty().then_some(&self.deployment)
+    }
 }
 
 pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {

@@ -10,7 +10,15 @@ use itertools::Itertools;
 use crate::{Fault, Stop};
 
 /// AWS wants this many free addresses in each subnet.
-const MIN_FREE_ADDRESSES: u32 = 8;
+pub const MIN_FREE_ADDRESSES: u32 = 8;
+
+/// The key of the tag that offers a subnet to load balancers of this scheme.
+pub fn role_tag(scheme: Scheme) -> &'static str {
+    match scheme {
+        Scheme::InternetFacing => "kubernetes.io/role/elb",
+        Scheme::Internal => "kubernetes.io/role/internal-elb",
+    }
+}
 
 /// The subnets that the stack's load balancer of this scheme is in now, in AWS's order.
 pub fn of_live(live: &Observed, stack: &StackId, resource_id: &str, scheme: Scheme) -> Option<Vec<String>> {
@@ -77,7 +85,7 @@ impl<'a> SubnetSearch<'a> {
     /// The best subnet of each zone among those with the scheme's role tag, or else with its kind of route.
     pub fn discovered(&self) -> Result<Vec<&'a Subnet>, Stop> {
         let is_public = self.scheme == Scheme::InternetFacing;
-        let role = if is_public { "kubernetes.io/role/elb" } else { "kubernetes.io/role/internal-elb" };
+        let role = role_tag(self.scheme);
         let all = self.facts.subnets()?;
         let has_role =
             |subnet: &&Subnet| subnet.tags.get(role).is_some_and(|value| value == "1" || value.is_empty());

@@ -1,0 +1,124 @@
+//! `albatross gc`: lists what load balancing has left behind in AWS, and deletes it if asked to.
+
+mod delete;
+mod owners;
+mod report;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use albatross_aws::{Aws, ErrorClass, Fence, Inventory, Survey};
+use albatross_controller::orphans;
+use albatross_model::{DELETION_PROTECTION, ResourceKind, Settings};
+use futures::future::try_join_all;
+
+use self::select::{Item, State, Verdict};
+use crate::connect::cluster_settings;
+use crate::flags::{BadFlag, Flags};
+use crate::terminal::{self, Format};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Args {
+    /// The cluster no longer exists: find all that its load balancing left. Needs --aws-vpc-id
+    #[arg(long)]
+    cluster_gone: bool,
+    /// Delete what is found. Without it nothing is changed
+    #[arg(long)]
+    delete: bool,
+    /// How long to wait for AWS to release what a deleted load balancer used
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = crate::flags::duration)]
+    timeout: Duration,
+    #[arg(short, long, value_enum, default_value_t = Format::Text)]
+    output: Format,
+}
+
+pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
+    let items = tokio::runtime::Runtime::new()?.block_on(collect(args, flags, settings))?;
+    terminal::emit(&match args.output {
+        Format::Json => terminal::json_line(&serde_json::json!({ "resources": items }))?,
+        Format::Text => report::summary(&items),
+    })?;
+    let is_blocked = items.iter().any(|item| item.state == State::Blocked);
+    Ok(if is_blocked { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+async fn collect(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<Vec<Item>> {
+    let options = flags.aws.options();
+    // Instance metadata would name the VPC of whatever machine this is run on.
+    if args.cluster_gone && options.vpc_id.is_none() {
+        anyhow::bail!(BadFlag::new("aws-vpc-id", "it is required together with --cluster-gone"));
+    }
+    let fence = if args.delete { Fence::open() } else { Fence::read_only() };
+    let aws = Aws::connect(options, cluster_settings(settings)?, fence).await?;
+
+    let progress = terminal::spinner(&format!("reading {}", aws.vpc_id()));
+    let (survey, mut verdicts) =
+        if args.cluster_gone { of_gone_cluster(&aws).await? } else { of_orphans(flags, &aws).await? };
+    spare_protected(&aws, &survey, &mut verdicts).await?;
+    let mut items =
+        select::items(&survey, verdicts, args.cluster_gone.then_some(&aws.settings().cluster_name));
+    drop(progress);
+    if args.cluster_gone {
+        owners::check_none_is_alive(flags, aws.settings(), &survey, &items).await?;
+    }
+
+    let show = |item: &Item| match args.output {
+        Format::Text => terminal::emit(&report::line(item)),
+        Format::Json => Ok(()),
+    };
+    items.iter().filter(|item| !args.delete || item.state == State::Spared).try_for_each(show)?;
+    if args.delete {
+        delete::all(&aws, &survey, &mut items, args.timeout, show).await?;
+    }
+    Ok(items)
+}
+
+type Verdicts = BTreeMap<String, Verdict>;
+
+async fn of_gone_cluster(aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
+    let survey = aws.survey(|_| true).await?;
+    let cluster = &aws.settings().cluster_name;
+    let judged = survey
+        .resources
+        .iter()
+        .filter_map(|one| Some((one.id.clone(), select::left_by(cluster, &one.tags)?)));
+    let verdicts = judged.collect();
+    Ok((survey, verdicts))
+}
+
+async fn of_orphans(flags: &Flags, aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
+    let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
+    let mut verdicts = Verdicts::new();
+    for stack in orphans::find(&client, &Inventory::new(aws.clone())).await? {
+        verdicts.extend(stack.orphans.iter().map(|orphan| (orphan.id.clone(), Verdict::new(stack.why()))));
+    }
+    let survey = aws.survey(|arn| verdicts.contains_key(arn)).await?;
+    for resource in &survey.resources {
+        if let Some(verdict) = verdicts.get_mut(&resource.id) {
+            verdict.spared = select::spared_by_tags(&aws.settings().cluster_name, &resource.tags);
+        }
+    }
+    Ok((survey, verdicts))
+}
+
+async fn spare_protected(aws: &Aws, survey: &Survey, verdicts: &mut Verdicts) -> anyhow::Result<()> {
+    let is_load_balancer =
+        |id: &str| survey.resources.iter().any(|one| one.id == id && one.kind == ResourceKind::LoadBalancer);
+    let doomed = verdicts.iter_mut().filter(|(id, verdict)| verdict.spared.is_none() && is_load_balancer(id));
+    try_join_all(doomed.map(async |(arn, verdict)| {
+        match aws.load_balancer_attributes(arn).await {
+            Ok(attributes) if attributes.get(DELETION_PROTECTION).is_some_and(|value| value == "true") => {
+                verdict.spared = Some("it has deletion protection".to_owned());
+            }
+            Err(error) if error.class != ErrorClass::NotFound => return Err(error),
+            _ => {}
+        }
+        Ok(())
+    }))
+    .await?;
+    Ok(())
+}

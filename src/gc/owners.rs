@@ -1,0 +1,119 @@
+//! Makes sure that a cluster that is said to be gone is not the one that answers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use albatross_api::TargetGroupBinding;
+use albatross_aws::{Survey, Surveyed};
+use albatross_controller::listing::list;
+use albatross_model::{ObjectName, Settings, StackId};
+use albatross_runtime::client::{self, ConnectError};
+use albatross_runtime::error_chain;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::ObjectMeta;
+use kube::{Client, ResourceExt};
+
+use super::select::{Item, State, resource_with};
+use crate::flags::Flags;
+use crate::terminal::{self, printable};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const NAMED_OWNERS: usize = 5;
+
+pub async fn check_none_is_alive(
+    flags: &Flags,
+    settings: &Settings,
+    survey: &Survey,
+    items: &[Item],
+) -> anyhow::Result<()> {
+    let unchecked = |why: &str| {
+        terminal::diagnose(&printable(&format!("note: not checked for live owners: {why}")));
+        Ok(())
+    };
+    let client = match client::connect(flags.process.kubeconfig().as_deref()).await {
+        Err(ConnectError::InCluster(_)) => return unchecked("no --kubeconfig was given"),
+        client => client?,
+    };
+    match tokio::time::timeout(PATIENCE, client.apiserver_version()).await {
+        // Even a refusal shows that there is a cluster.
+        Ok(Ok(_) | Err(kube::Error::Api(_))) => {}
+        Ok(Err(error)) => {
+            return unchecked(&format!("the API server does not answer: {}", error_chain(&error)));
+        }
+        Err(_) => return unchecked("the API server does not answer"),
+    }
+    let doomed = items.iter().filter(|item| item.state == State::Found);
+    let doomed = doomed.filter_map(|item| resource_with(survey, &item.id)).collect_vec();
+    let owners = live_owners(&client, settings, &doomed).await.map_err(|error| {
+        anyhow::anyhow!(
+            "a cluster answers, but cannot be searched for live owners: {}. If it is not cluster {}, leave out --kubeconfig",
+            error_chain(&error),
+            settings.cluster_name
+        )
+    })?;
+    let more = owners
+        .len()
+        .checked_sub(NAMED_OWNERS)
+        .filter(|more| *more > 0)
+        .map(|more| format!(" and {more} more"));
+    anyhow::ensure!(
+        owners.is_empty(),
+        "cluster {} is not gone: its load balancing is used by {}{}. Delete those first, or leave out --cluster-gone",
+        settings.cluster_name,
+        owners.iter().take(NAMED_OWNERS).join(", "),
+        more.unwrap_or_default()
+    );
+    Ok(())
+}
+
+/// A name alone proves nothing: the cluster that answers may be another, with objects of the same names.
+async fn live_owners(
+    client: &Client,
+    settings: &Settings,
+    doomed: &[&Surveyed],
+) -> kube::Result<BTreeSet<String>> {
+    let (ingresses, services, bindings) = tokio::try_join!(
+        list::<Ingress>(client, None),
+        list::<Service>(client, None),
+        list::<TargetGroupBinding>(client, None),
+    )?;
+    let stacks: BTreeSet<_> =
+        doomed.iter().filter_map(|one| StackId::from_tags(&one.tags, &settings.cluster_name)).collect();
+    let owns = |metadata: &ObjectMeta, hostnames: Vec<String>| {
+        if hostnames.is_empty() {
+            let name = ObjectName::of(metadata);
+            let mut claimed =
+                metadata.finalizers.iter().flatten().filter_map(|it| StackId::from_finalizer(it, &name));
+            return claimed.any(|stack| stacks.contains(&stack));
+        }
+        hostnames.iter().any(|hostname| doomed.iter().any(|one| one.dns_name.eq_ignore_ascii_case(hostname)))
+    };
+    let mut owners = BTreeSet::new();
+    for Ingress { metadata, status, .. } in ingresses {
+        let addresses = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        if owns(&metadata, addresses.into_iter().filter_map(|it| it.hostname).collect()) {
+            owners.insert(format!("Ingress {}", ObjectName::of(&metadata)));
+        }
+    }
+    for Service { metadata, status, .. } in services {
+        let addresses = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        if owns(&metadata, addresses.into_iter().filter_map(|it| it.hostname).collect()) {
+            owners.insert(format!("Service {}", ObjectName::of(&metadata)));
+        }
+    }
+    for binding in bindings {
+        if doomed
+            .iter()
+            .any(|one| one.id == binding.spec.target_group_arn || binding.spec.admits_group(&one.id))
+        {
+            owners.insert(format!(
+                "TargetGroupBinding {}/{}",
+                binding.namespace().unwrap_or_default(),
+                binding.name_any()
+            ));
+        }
+    }
+    Ok(owners)
+}
