@@ -201,7 +201,9 @@ impl Replica<'_> {
     }
 
     async fn lead(&self, election: Option<&mut Election>, stop: &CancellationToken) -> anyhow::Result<()> {
-        let (client, settings, aws) = (self.client.clone(), self.settings.clone(), self.aws.clone());
+        let fence = election.as_deref().map_or_else(Fence::open, Election::fence);
+        let client = client::fenced(self.client.clone(), fence);
+        let (settings, aws) = (self.settings.clone(), self.aws.clone());
         let mut reconcilers = pin!(tokio::spawn(albatross_controller::run(
             client,
             settings,

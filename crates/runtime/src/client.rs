@@ -9,6 +9,7 @@ use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigErro
 use kube::{Client, Config};
 use tower::BoxError;
 
+use crate::Fence;
 use crate::metrics::{Counters, counters};
 
 /// For the head of a response, so it does not cut a watch short.
@@ -54,6 +55,22 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> 
         }
     });
     Ok(Client::new(service, namespace))
+}
+
+/// The same client, but its writes fail while `fence` is shut. A leader that wakes from a freeze could
+/// otherwise delete a binding or a finalizer on stale grounds, and its successor would act on that.
+pub fn fenced(client: Client, fence: Fence) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let (client, fence) = (client.clone(), fence.clone());
+        async move {
+            if request.method() != http::Method::GET && !fence.may_write() {
+                return Err(BoxError::from("not sent: this replica may no longer be the leader"));
+            }
+            Ok(client.send(request).await?)
+        }
+    });
+    Client::new(service, namespace)
 }
 
 async fn read(path: &Path) -> Result<Config, Box<KubeconfigError>> {

@@ -32,7 +32,7 @@ enum Permit {
     Always,
 }
 
-/// Says whether this process may write to AWS at this instant.
+/// Says whether this process may write at this instant.
 #[derive(Clone, Debug)]
 pub struct Fence(Arc<RwLock<Permit>>);
 

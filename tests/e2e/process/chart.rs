@@ -148,6 +148,7 @@ fn the_iam_policy_grants_every_call_in_the_source() {
 
 #[tokio::test]
 async fn the_dashboards_queries_are_valid() {
+    let Some(mut promtool) = promtool() else { return };
     let dashboard = fs::read_to_string(project_file("config/monitoring/dashboard.json")).unwrap();
     let dashboard: Value = serde_json::from_str(&dashboard.replace("$__rate_interval", "5m")).unwrap();
     let rule = |panel: &Value| json!({"alert": panel["title"], "expr": panel["targets"][0]["expr"]});
@@ -156,6 +157,7 @@ async fn the_dashboards_queries_are_valid() {
     let file = must(
         scratch.write("rules.json", json!({"groups": [{"name": "panels", "rules": rules}]}).to_string()),
     );
-    let ran = run_tool("promtool", &["check", "rules", file.to_str().unwrap()]).await;
+    promtool.args(["check", "rules"]).arg(file);
+    let ran = Ran::of(promtool).await;
     assert!(ran.stdout.contains(&format!("SUCCESS: {} rules", rules.len())), "{ran:?}");
 }

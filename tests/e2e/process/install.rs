@@ -38,6 +38,39 @@ async fn the_chart_becomes_ready_in_whatever_order_it_is_applied() {
 }
 
 #[tokio::test]
+async fn helm_installs_and_upgrades_the_chart_without_disturbing_the_certificate() {
+    let world = World::setup().empty().nodes(0).private().start().await;
+    let kubeconfig = format!("--kubeconfig={}", world.control_plane.admin_kubeconfig().display());
+    let helm = async |args: &[&str]| {
+        let ran = run_tool("helm", &[args, &["--namespace=kube-system", &kubeconfig]].concat()).await;
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+    };
+    // No replica serves the webhook Service here, so the chart's own objects must need no webhook.
+    let install =
+        ["upgrade", "--install", "albatross", "charts/albatross", "--set=clusterName=c,replicaCount=0"];
+    helm(&install).await;
+    let replica = must(world.run(&must(world.prepare(&must(Release::chart(&json!({}))), albatross()).await)));
+    must(replica.ready().await);
+    must(world.webhooks_trusted().await);
+    must(replica.terminate().await);
+
+    let issued = async || {
+        let configuration = world.object("ValidatingWebhookConfiguration/albatross-webhook").await;
+        let bundles: Vec<_> =
+            items(&configuration["webhooks"]).iter().map(|hook| hook["clientConfig"].clone()).collect();
+        (world.object("secret/kube-system/albatross-webhook").await["data"].take(), bundles)
+    };
+    let before = issued().await;
+    let changes =
+        "--set=ingressClassParams.spec.scheme=internal,webhookConfig.ingressValdationFailurePolicy=Ignore";
+    helm(&[&install[..], &[changes]].concat()).await;
+    assert_eq!(world.object("ingressclassparams/alb").await["spec"]["scheme"], "internal");
+    assert!(before.0["tls.key"].is_string() && issued().await == before);
+    helm(&["uninstall", "albatross"]).await;
+    world.gone("secret/kube-system/albatross-webhook").await;
+}
+
+#[tokio::test]
 async fn with_the_controller_down_only_its_own_objects_are_held_up() {
     let world = World::new().await;
     let mut held = Ingress::new("held").annotation("scheme", "public").path("/", "web");

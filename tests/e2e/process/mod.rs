@@ -19,6 +19,11 @@ async fn run_tool(name: &str, args: &[&str]) -> Ran {
     Ran::of(command).await
 }
 
+/// CI has promtool, but it cannot be installed everywhere.
+fn promtool() -> Option<Command> {
+    tool("promtool").inspect_err(|error| eprintln!("skipped a check: {error}")).ok().map(Command::new)
+}
+
 /// The reasons that `/readyz` gives, or `ok`.
 async fn readiness(replica: &Controller) -> anyhow::Result<String> {
     let url = format!("http://127.0.0.1:{}/readyz", replica.probe_port);

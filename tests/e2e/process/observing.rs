@@ -1,7 +1,6 @@
 //! Metrics, logs, probes and exit codes.
 
 use std::fs;
-use std::process::Stdio;
 
 use regex::Regex;
 
@@ -52,18 +51,16 @@ async fn metrics_and_logs_have_upstreams_names_and_a_model_is_logged_only_when_i
     );
     assert!(metrics.sum("process_resident_memory_bytes", &[]) > 1e6);
 
-    let page = fs::File::open(must(world.scratch.write("metrics", &metrics.0))).unwrap();
-    let check = Command::new(must(tool("promtool")))
-        .args(["check", "metrics"])
-        .stdin(Stdio::from(page))
-        .output()
-        .unwrap();
-    let findings = String::from_utf8(check.stderr).unwrap();
-    // Upstream gave that gauge a counter's name.
-    assert!(
-        findings.lines().all(|line| line.starts_with("awslbc_controller_cache_object_total")),
-        "{findings}"
-    );
+    if let Some(mut promtool) = promtool() {
+        let page = fs::File::open(must(world.scratch.write("metrics", &metrics.0))).unwrap();
+        let findings = promtool.args(["check", "metrics"]).stdin(page).output().unwrap().stderr;
+        let findings = String::from_utf8(findings).unwrap();
+        // Upstream gave that gauge a counter's name.
+        assert!(
+            findings.lines().all(|line| line.starts_with("awslbc_controller_cache_object_total")),
+            "{findings}"
+        );
+    }
 
     let passes = async || {
         world.metrics().await.sum("controller_runtime_reconcile_total", &[("controller", "ingress")])
@@ -110,7 +107,9 @@ async fn a_bad_flag_exits_2_and_a_failed_start_exits_1_and_both_name_the_flag() 
         ("--cluster-name=c --enable-waf=maybe", 2, "--enable-waf"),
         ("--cluster-name=c --backend-security-group=web", 2, "--backend-security-group"),
         ("", 2, "--cluster-name"),
-        ("rendre", 2, "no command \"rendre\""),
+        ("diff --cluster-name=c", 2, "no command \"diff\""),
+        ("--cluster-name=c rendre", 2, "no command \"rendre\""),
+        ("/controller --cluster-name=c --enable-waf false --enable-shield true", 1, "--flag=false"),
         ("--cluster-name=c --kubeconfig=/no/such/file", 2, "--leader-election-namespace"),
         (
             "--cluster-name=c --kubeconfig=/no/such/file --leader-election-namespace=n",
@@ -120,7 +119,7 @@ async fn a_bad_flag_exits_2_and_a_failed_start_exits_1_and_both_name_the_flag() 
         ("--cluster-name=c", 1, "--kubeconfig is needed"),
     ] {
         let mut command = must(loopback_command(env!("CARGO_BIN_EXE_albatross"), "http://127.0.0.1:1"));
-        command.env_remove("KUBERNETES_SERVICE_HOST").args(ports.split(' ')).args(args.split_whitespace());
+        command.env_remove("KUBERNETES_SERVICE_HOST").args(args.split_whitespace()).args(ports.split(' '));
         let ran = Ran::of(command).await;
         assert!(
             ran.code == Some(code) && ran.stderr.contains(named) && ran.stdout.is_empty(),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use albatross_runtime::{Election, Key, Recorder, Scope, Store, finalizer, reference};
+use albatross_runtime::{Election, Key, Recorder, Scope, Store, client, finalizer, reference};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
@@ -88,7 +88,12 @@ async fn a_fence_shuts_before_a_standby_may_lead_even_if_the_lease_is_deleted() 
         [(); 2].map(|()| Election::new(world.cluster.client(), "default", "leader"));
     assert!(!first.fence().may_write());
     first.acquire().await;
-    assert!(first.fence().may_write());
+    let maps =
+        kube::Api::<ConfigMap>::default_namespaced(client::fenced(world.cluster.client(), first.fence()));
+    let create = async |name| {
+        maps.create(&Default::default(), &serde_json::from_value(config_map(name, "http")).unwrap()).await
+    };
+    create("while-leading").await.unwrap();
 
     let started = Instant::now();
     assert!(tokio::time::timeout(Duration::from_secs(2), second.acquire()).await.is_err());
@@ -96,6 +101,8 @@ async fn a_fence_shuts_before_a_standby_may_lead_even_if_the_lease_is_deleted() 
     second.acquire().await;
     assert!(started.elapsed() >= Duration::from_secs(15));
     assert!(second.fence().may_write() && !first.fence().may_write());
+    assert!(create("too-late").await.unwrap_err().to_string().contains("no longer be the leader"));
+    maps.get("while-leading").await.unwrap();
     assert!(first.keep().await.to_string().contains("lost"));
 
     let fence = second.fence();

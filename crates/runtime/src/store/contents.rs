@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -60,7 +61,7 @@ impl<T: PartialEq + Send + Sync + 'static> Contents<T> {
         let new = Arc::new(value);
         self.objects.write().insert(key.clone(), new.clone());
         self.unreadable.write().remove(key);
-        observers.iter().for_each(|observer| observer(key, old.as_ref(), Some(&new)));
+        tell(&observers, key, old.as_ref(), Some(&new));
     }
 
     /// Returns whether this is news.
@@ -73,7 +74,7 @@ impl<T: PartialEq + Send + Sync + 'static> Contents<T> {
         self.unreadable.write().remove(key);
         let old = self.objects.write().remove(key);
         if old.is_some() {
-            observers.iter().for_each(|observer| observer(key, old.as_ref(), None));
+            tell(&observers, key, old.as_ref(), None);
         }
     }
 
@@ -122,7 +123,14 @@ impl<T: PartialEq + Send + Sync + 'static> Contents<T> {
     fn replay(&self, observer: &Observer<T>) {
         // A copy, so that the observer may read the store.
         let objects = self.objects.read().clone();
-        objects.iter().for_each(|(key, value)| observer(key, None, Some(value)));
+        objects.iter().for_each(|(key, value)| tell(std::slice::from_ref(observer), key, None, Some(value)));
+    }
+}
+
+fn tell<T>(observers: &[Observer<T>], key: &Key, old: Option<&Arc<T>>, new: Option<&Arc<T>>) {
+    for observer in observers {
+        // The panic hook logs it. A bug that one object sets off must not end the watch for all.
+        let _ = catch_unwind(AssertUnwindSafe(|| observer(key, old, new)));
     }
 }
 
@@ -178,6 +186,15 @@ mod tests {
         contents.put(&key, 2);
         contents.keep_only(&HashSet::new());
         assert_eq!(*heard.lock(), [(None, Some(1)), (Some(1), Some(2)), (Some(2), None)]);
+    }
+
+    #[test]
+    fn a_subscriber_that_panics_costs_the_others_nothing() {
+        let contents = Contents::default();
+        contents.subscribe(|_, _, _| panic!("a bug"));
+        let heard = listen(&contents);
+        contents.put(&Key::new("a", "x"), 1);
+        assert_eq!(*heard.lock(), [(None, Some(1))]);
     }
 
     #[test]

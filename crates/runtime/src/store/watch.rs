@@ -1,6 +1,7 @@
 //! Lists a kind page by page, then follows its changes.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,8 @@ const WATCH_SECONDS: u32 = 120;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(5);
+/// A permission on one object can be withheld for good, and there may be hundreds of those.
+const LAST_RETRY_IF_WITHHELD: Duration = Duration::from_secs(20);
 const UNREADY_AFTER: Duration = Duration::from_secs(60);
 const DEAD_AFTER: Duration = Duration::from_secs(5 * 60);
 
@@ -245,7 +248,9 @@ impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
                 pause = FIRST_RETRY;
             } else {
                 sleep(pause).await;
-                pause = LAST_RETRY.min(pause * 2);
+                let is_withheld = self.field_selector.is_some()
+                    && self.progress.failure().is_some_and(|error| error.is_forbidden());
+                pause = (pause * 2).min(if is_withheld { LAST_RETRY_IF_WITHHELD } else { LAST_RETRY });
             }
         }
     }
@@ -309,7 +314,8 @@ impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
     }
 
     fn put(&self, key: &Key, object: &RawValue) {
-        match (self.decode)(object.get()) {
+        let decoded = catch_unwind(AssertUnwindSafe(|| (self.decode)(object.get())));
+        match decoded.unwrap_or_else(|_| Err(serde::de::Error::custom("reading it panicked"))) {
             Ok(value) => self.contents.put(key, value),
             Err(error) => {
                 if self.contents.mark_unreadable(key, &error.to_string()) {
