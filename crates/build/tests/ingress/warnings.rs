@@ -1,0 +1,71 @@
+//! Nothing is silently ignored.
+
+use serde_json::json;
+
+use crate::scene::*;
+
+#[test]
+#[rustfmt::skip]
+fn a_setting_that_has_no_effect_or_a_dubious_one_is_warned_of() {
+    let nlb = ("enable-frontend-nlb", "true");
+    let cases: &[(Pairs, &str)] = &[
+        (&[("shceme", "internal")], "did you mean alb.ingress.kubernetes.io/scheme?"),
+        (&[("healthcheck-interval", "5")], "did you mean alb.ingress.kubernetes.io/healthcheck-interval-seconds?"),
+        (&[("action.blue", "{}")], "did you mean alb.ingress.kubernetes.io/actions.blue?"),
+        (&[("zzzzzzzz", "1")], "no such annotation, so it is ignored; remove it"),
+        (&[("albatross/pause", "true")], "did you mean albatross/paused?"),
+        (&[("ssl-policy", "x")], "only when the Ingress has an HTTPS port"),
+        (&[("conditions.wbe", "[]")], "only when a path's backend has that name"),
+        (&[("listener-attributes.HTTP-81", "a=1")], "only when listen-ports has that protocol and port"),
+        (&[("target-type", "ip"), ("target-node-labels", "a=1")], "only when the target type is instance"),
+        (&[("waf-acl-id", "a"), ("web-acl-id", "b")], "only when waf-acl-id is absent"),
+        (&[HTTPS, ("listen-ports", r#"[{"HTTP":80}]"#)], "the Ingress has no HTTPS port"),
+        (&[HTTPS, ("listen-ports", r#"[{"HTTP":443},{"HTTPS":443}]"#)], "HTTPS wins"),
+        (&[HTTPS, ("mutual-authentication", r#"[{"port":444,"mode":"passthrough"}]"#)], "its entry is ignored"),
+        (&[HTTPS, ("mutual-authentication", r#"[{"port":443,"mode":"off","truststor":"x"}]"#)], "write \"trustStore\""),
+        (&[("security-groups", "sg-1"), ("inbound-cidrs", "10.0.0.0/8")], "security-groups of its own"),
+        (&[("inbound-cidrs", "10.1.2.3/8")], "lets all of 10.0.0.0/8 in"),
+        (&[("inbound-cidrs", "2001:db8::/32")], "the ALB is IPv4 only"),
+        (&[("load-balancer-attributes", "a=1,")], "final comma"),
+        (&[("tags", "elbv2.k8s.aws/cluster=x")], "tracks its resources by it"),
+        (&[("wafv2-acl-arn", "arn:a"), ("wafv2-acl-name", "b")], "a wafv2-acl-name in the group wins"),
+        (&[nlb, ("frontend-nlb-listener-port-mapping", "80=81")], "81 is not a port of this Ingress"),
+        (&[nlb, ("frontend-nlb-listener-port-mapping", "81=80")], "opens only the ALB's ports"),
+    ];
+    for (pairs, text) in cases {
+        Scene::with(pairs).build().assert_warned("a", text);
+    }
+    Scene::with(&[("example.com/anything", "1")]).build().assert_clean();
+}
+
+#[test]
+fn an_empty_web_acl_detaches_nothing() {
+    let built = Scene::with(&[("wafv2-acl-arn", "")]).build();
+    built.assert_warned("a", "write none to detach it");
+    assert_eq!(built.model().web_acl, None);
+}
+
+#[test]
+fn a_feature_that_a_flag_turns_off_is_warned_of() {
+    let mut scene = Scene::with(&[("shield-advanced-protection", "true")]);
+    scene.settings.enable_shield = false;
+    scene.build().assert_warned("a", "--enable-shield=false");
+}
+
+#[test]
+fn a_tls_secret_is_never_read() {
+    let spec = json!({"tls": [{"secretName": "cert"}]});
+    Scene::new()
+        .specified("a", &[HTTPS], spec.clone())
+        .build()
+        .assert_warned("a", "spec.tls[0].secretName = 'cert'");
+    Scene::new().specified("a", &[], spec).build().assert_warned("a", "spec.tls[0]: it has no effect");
+}
+
+#[test]
+fn a_name_that_aws_would_refuse_stops_only_a_new_alb() {
+    let mut scene = Scene::with(&[("load-balancer-name", "a_b")]);
+    scene.build().assert_refused("a", "only letters");
+    scene.ingress("a", &[]).deploy();
+    scene.ingress("a", &[("load-balancer-name", "a_b")]).build().assert_warned("a", "only letters");
+}
