@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use albatross_api::TargetGroupBinding;
-use albatross_aws::{Aws, Fence};
+use albatross_aws::{Aws, Fence, Options};
 use albatross_controller::listing::list;
 use albatross_model::{Settings, StackId};
 use itertools::Itertools;
@@ -22,13 +22,19 @@ impl Connection {
     pub async fn read_only(flags: &Flags, settings: Settings) -> anyhow::Result<Self> {
         let settings = cluster_settings(settings)?;
         let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
-        let mut options = flags.aws.options();
-        if options.vpc_id.is_none() && options.vpc_tags.is_empty() {
-            options.vpc_id = vpc_of_bindings(&client, &settings).await;
-        }
+        let options = aws_options(flags, Some(&client), &settings).await;
         let aws = Aws::connect(options, settings.clone(), Fence::read_only()).await?;
         Ok(Self { client, settings, aws })
     }
+}
+
+/// What the flags say, with the cluster's VPC if they name none.
+pub async fn aws_options(flags: &Flags, client: Option<&Client>, settings: &Settings) -> Options {
+    let mut options = flags.aws.options();
+    if let Some(client) = client.filter(|_| options.vpc_id.is_none() && options.vpc_tags.is_empty()) {
+        options.vpc_id = vpc_of_bindings(client, settings).await;
+    }
+    options
 }
 
 /// A controller can ask its node for the VPC, and a workstation cannot. The bindings that it made say.

@@ -73,6 +73,8 @@ fn with_deployment_flags(cli: Cli) -> anyhow::Result<Cli> {
     let choice = match &cli.command {
         Some(Command::Plan(args)) => Some(&args.deployment),
         Some(Command::Explain(args)) => args.deployment(),
+        Some(Command::Doctor(args)) => Some(&args.deployment),
+        Some(Command::Gc(args)) => args.deployment(),
         _ => None,
     };
     let Some(choice) = choice else { return Ok(cli) };

@@ -3,13 +3,14 @@
 use albatross_build::targets::port_text;
 use albatross_model::{
     Action, Attributes, Binding, Condition, HealthCheck, Matcher, Patterns, Permission, Redirect, Source,
-    StackId, TargetGroup, TargetGroupToken, Transform,
+    StackId, SubnetMapping, TargetGroup, TargetGroupToken, Transform,
 };
 use itertools::Itertools;
 
 pub fn stack(id: &StackId) -> String {
     match id {
         StackId::Group(name) => format!("Ingress group {name}"),
+        StackId::Guest(class) => format!("IngressClass {class} (on existing listeners)"),
         StackId::Ingress(name) => format!("Ingress {name}"),
         StackId::Service(name) => format!("Service {name}"),
     }
@@ -122,6 +123,17 @@ pub fn health_check(check: &HealthCheck) -> String {
         check.unhealthy_threshold_count.map(|count| format!("unhealthy after {count}")),
     ];
     parts.into_iter().flatten().join(", ")
+}
+
+/// With the addresses that the load balancer takes in it.
+pub fn subnet(mapping: &SubnetMapping) -> String {
+    let addresses = [
+        &mapping.allocation_id,
+        &mapping.private_ipv4_address,
+        &mapping.ipv6_address,
+        &mapping.source_nat_ipv6_prefix,
+    ];
+    std::iter::once(&mapping.subnet_id).chain(addresses.into_iter().flatten()).join("  ")
 }
 
 pub fn source(source: &Source) -> String {

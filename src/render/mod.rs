@@ -4,7 +4,7 @@ mod cloud;
 pub mod describe;
 mod mermaid;
 pub mod offline;
-mod placeholders;
+pub mod placeholders;
 mod text;
 
 use std::path::PathBuf;

@@ -123,8 +123,14 @@ impl Builder<'_> {
             })
             .collect();
         let settings = self.settings;
+        let live = ingress::ExistingListeners::of(id, &self.objects).map(|existing| existing.assumed());
+        if live.is_some() {
+            let message = format!("{id} uses existing listeners; their protocols, default actions and other rules are assumed");
+            self.said.push(Diagnostic::new(Gravity::Note, message));
+        }
+        let live = live.unwrap_or_default();
         self.answer_until_built(&Wishes::of_members(&members), |objects, facts| {
-            ingress::build_group(settings, id, &members, objects, facts, &Observed::default())
+            ingress::build_group(settings, id, &members, objects, facts, &live)
         })
     }
 

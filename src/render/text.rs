@@ -3,7 +3,7 @@
 use albatross_build::targets::port_text;
 use albatross_model::{
     Action, BackendAccess, LOAD_BALANCER_ID, Listener, LoadBalancer, Model, Peer, ResourceKey, ResourceKind,
-    SecurityGroupToken, StackId, SubnetMapping, TargetGroup, TargetGroupToken,
+    SecurityGroupToken, StackId, TargetGroup, TargetGroupToken,
 };
 use itertools::Itertools;
 
@@ -33,7 +33,7 @@ pub fn outline(stack: &Stack) -> String {
 fn write_load_balancer(out: &mut Outline, model: &Model, id: &str, spec: &LoadBalancer) {
     let kind = format!("{}, {}, {}", spec.kind, spec.scheme, spec.ip_address_type);
     out.heading(1, &format!("load balancer {}", spec.name), &kind);
-    out.field(2, "subnets", spec.subnets.iter().map(subnet));
+    out.field(2, "subnets", spec.subnets.iter().map(describe::subnet));
     out.field(2, "security groups", spec.security_groups.iter().map(|token| security_group(model, token)));
     out.field(2, "attributes", describe::pairs(&spec.attributes));
     out.field(2, "capacity units", spec.minimum_capacity.map(|capacity| capacity.capacity_units));
@@ -45,16 +45,6 @@ fn write_load_balancer(out: &mut Outline, model: &Model, id: &str, spec: &LoadBa
         out.field(2, "Shield", model.shield.as_ref().map(|shield| if shield.enabled { "on" } else { "off" }));
     }
     out.field(2, "tags", describe::pairs(&spec.tags));
-}
-
-fn subnet(mapping: &SubnetMapping) -> String {
-    let addresses = [
-        &mapping.allocation_id,
-        &mapping.private_ipv4_address,
-        &mapping.ipv6_address,
-        &mapping.source_nat_ipv6_prefix,
-    ];
-    std::iter::once(&mapping.subnet_id).chain(addresses.into_iter().flatten()).join("  ")
 }
 
 fn security_group(model: &Model, token: &SecurityGroupToken) -> String {
@@ -84,7 +74,7 @@ fn write_listener(out: &mut Outline, stack: &Stack, id: &str, listener: &Listene
         let mut lines = vec![format!("if {}", describe::conditions(&rule.conditions))];
         lines.extend(rule.transforms.iter().map(describe::transform).chain(actions(&rule.actions)));
         let origins = stack.origins.get(&ResourceKey::new(ResourceKind::Rule, id));
-        if let (StackId::Group(_), Some(origins)) = (&model.id, origins) {
+        if let (StackId::Group(_) | StackId::Guest(_), Some(origins)) = (&model.id, origins) {
             lines.push(format!("from Ingress {}", origins.iter().join(", ")));
         }
         out.field(3, &format!("rule {}", rule.priority), lines);

@@ -41,6 +41,15 @@ pub fn forecast(model: &Model, observed: &Observed, policy: &Policy) -> Plan {
     whole
 }
 
+/// The stack after each change of a forecast in turn.
+pub fn replay(observed: Observed, changes: &[Change], policy: Policy) -> impl Iterator<Item = Observed> {
+    let mut rehearsal = Rehearsal::new(observed, policy);
+    changes.iter().map(move |change| {
+        rehearsal.perform(change, &mut Outputs::default());
+        rehearsal.observed.clone()
+    })
+}
+
 /// A stack on which changes always succeed.
 #[derive(Clone, Debug)]
 pub(crate) struct Rehearsal {

@@ -14,7 +14,7 @@ mod stack;
 pub use apply::apply;
 pub use binding_spec::binding_spec;
 pub use change::*;
-pub use forecast::forecast;
+pub use forecast::{forecast, replay};
 pub use op::Unresolved;
 pub use policy::{Learnt, Policy};
 pub use stack::{forget_perishable, is_same_rule, is_warm_up, plan};

@@ -47,7 +47,7 @@ pub async fn explain(flags: &Flags, settings: Settings, request: &Request) -> an
     let backends = Backends::new(aws.clone());
     for topology in &mut topologies {
         add_security_groups(&backends, topology).await?;
-        if matches!(topology.stack, StackId::Group(_)) {
+        if matches!(topology.stack, StackId::Group(_) | StackId::Guest(_)) {
             add_owners(&preview, &listing, topology).await?;
         }
     }
@@ -108,7 +108,16 @@ async fn topology(connection: &Connection, stack: StackId, observed: &Observed) 
         }
         groups.insert(TargetGroupToken::literal(&live.arn), group);
     }
-    let balancers = observed.load_balancers.iter().map(|live| (live.arn.clone(), balancer(live))).collect();
+    // On a host, anyone's rule may get the request.
+    let hosts = observed.hosts.iter().map(|host| {
+        let mut whole = host.load_balancer.clone();
+        for listener in &mut whole.listeners {
+            listener.rules.extend(host.foreign_rules_of(listener).cloned().collect_vec());
+        }
+        whole
+    });
+    let all = observed.load_balancers.iter().cloned().chain(hosts);
+    let balancers = all.map(|live| (live.arn.clone(), balancer(&live))).collect();
     Ok(Topology { stack, balancers, groups })
 }
 

@@ -205,7 +205,7 @@ fn missing_class<'a>(ingress: &'a Ingress, objects: &Snapshot) -> Option<&'a str
 
 /// Gives the Service the node ports that the API server would, and says whether it lacked any. Entries
 /// of one number share a node port.
-fn allocate_node_ports(spec: &mut ServiceSpec) -> bool {
+pub fn allocate_node_ports(spec: &mut ServiceSpec) -> bool {
     let is_load_balancer = spec.type_.as_deref() == Some("LoadBalancer");
     let allocates = spec.type_.as_deref() == Some("NodePort")
         || (is_load_balancer && spec.allocate_load_balancer_node_ports != Some(false));

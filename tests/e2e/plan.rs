@@ -1,0 +1,173 @@
+//! `albatross plan`, against what the controller then does.
+
+use std::collections::BTreeMap;
+
+use crate::harness::*;
+use crate::render::stream;
+
+/// Runs `plan` with the manifests in a file, and checks that it writes nothing to AWS.
+async fn plan(world: &World, manifests: &[&dyn Manifest], args: &[&str]) -> Ran {
+    let (file, mark) = (world.scratch.path("manifests.json"), world.aws.mark());
+    std::fs::write(&file, stream(manifests)).unwrap();
+    let files = if manifests.is_empty() { vec![] } else { vec!["-f", file.to_str().unwrap()] };
+    let ran = world.cli(&[&["plan"], &files[..], args].concat()).await;
+    world.wrote_nothing_since(mark);
+    ran
+}
+
+fn steps(ran: &Ran) -> Vec<Value> {
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:?}"));
+    items(&report["stacks"]).iter().flat_map(|stack| items(&stack["changes"])).cloned().collect()
+}
+
+fn tally<'a>(actions: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> {
+    actions.fold(BTreeMap::new(), |mut counts, action| {
+        *counts.entry(action.to_owned()).or_default() += 1;
+        counts
+    })
+}
+
+/// Waits until the AWS writes since `mark` are those that `ran` foretold, and until a new plan is empty.
+/// Targets and the nodes' rules are left out: they follow the Pods.
+async fn comes_true(world: &World, ran: &Ran, mark: usize) {
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+    let steps = steps(ran);
+    let actions = steps.iter().map(|step| text(&step["action"]));
+    let foretold =
+        tally(actions.filter(|action| *action != "Wait" && !action.ends_with("TargetGroupBinding")));
+    let made = || {
+        let mut calls = world.aws.writes_since(mark);
+        calls.retain(|call| call.error.is_none() && !call.action.ends_with("egisterTargets"));
+        calls.retain(|call| call.params["GroupId"] != world.network.node_security_group);
+        tally(calls.iter().map(|call| call.action.as_str()))
+    };
+    let all_made = async || if made() == foretold { Ok(()) } else { Err(format!("{:?}", made())) };
+    world.until(&format!("the writes {foretold:?}"), all_made).await;
+    world.settle().await;
+    let again = plan(world, &[], &[]).await;
+    assert!(again.code == Some(0) && again.stdout.starts_with("No changes"), "{again:?}");
+    assert_eq!(made(), foretold);
+}
+
+#[tokio::test]
+async fn it_foretells_exactly_the_writes_of_a_creation_an_edit_and_a_deletion() {
+    let world = World::setup().without_webhooks().start().await;
+    world.apps(&["web", "api"]).await;
+    let member = |name: &str| Ingress::new(name).group("site");
+    let shop = member("shop").annotation("tags", "team=a").path("/", "web");
+    let db = App::new("db").nlb("instance");
+    let mark = world.aws.mark();
+    let creation = plan(&world, &[&shop, &db], &["-o", "json"]).await;
+    assert_eq!(world.list("ingresses").await, [] as [Value; 0]);
+    world.apply(&shop).await;
+    world.apply(&db).await;
+    comes_true(&world, &creation, mark).await;
+
+    // A newcomer in front renumbers the other member's rule. The Service keeps its node port and its class.
+    let api = member("api").annotation("group.order", "-1").path("/api", "api");
+    let shop = shop.annotation("tags", "team=b").annotation("healthcheck-path", "/ready");
+    let db = db.service_spec("loadBalancerSourceRanges", json!(["192.0.2.0/24"]));
+    let mut classless = db.clone();
+    classless.service["spec"].as_object_mut().unwrap().remove("loadBalancerClass");
+    let (before, mark) = (world.object("ingress/shop").await, world.aws.mark());
+    let outline = plan(&world, &[&api, &shop, &classless], &[]).await.stdout;
+    let outline = outline.split_whitespace().collect::<Vec<_>>().join(" ");
+    for words in [
+        "Ingress group site",
+        "(Ingress default/shop) ~ healthCheckConfig.path / -> /ready",
+        "~ tags.team a -> b",
+        "~ priority 1 -> 2",
+        "+ conditions path /api | /api/*",
+        "[destructive] - ingress tcp 80 from 0.0.0.0/0",
+        "1 destructive; 2 stacks checked.",
+    ] {
+        assert!(outline.contains(words), "{words:?} is not in {outline}");
+    }
+    let edit = plan(&world, &[&api, &shop, &classless], &["-o", "json"]).await;
+    assert_eq!(world.object("ingress/shop").await, before);
+    // Applied one by one, the edits would be planned one by one.
+    world.stop().await;
+    for manifest in [&api as &dyn Manifest, &shop, &db] {
+        world.apply(manifest).await;
+    }
+    assert_eq!(steps(&plan(&world, &[], &["-o", "json"]).await), steps(&edit));
+    world.restart().await;
+    comes_true(&world, &edit, mark).await;
+
+    world.stop().await;
+    for object in ["ingress/shop", "ingress/api", "service/db"] {
+        world.delete(object).await;
+    }
+    let mark = world.aws.mark();
+    let deletion = plan(&world, &[], &["-o", "json"]).await;
+    assert!(steps(&deletion).iter().all(|step| step["destructive"] == true || step["effect"] == "wait"));
+    world.restart().await;
+    comes_true(&world, &deletion, mark).await;
+    world.nothing_is_left().await;
+}
+
+#[tokio::test]
+async fn it_reads_the_deployments_flags_and_reports_holds_refusals_and_missing_features() {
+    let world = World::setup().values(json!({"defaultTags": {"owner": "platform"}})).start().await;
+    world.apps(&["web"]).await;
+    let shop = Ingress::new("shop").path("/", "web");
+    world.apply(&shop).await;
+    world.event("ingress/shop", "SuccessfullyReconciled").await;
+    world.settle().await;
+    let bare = async |args: &[&str]| {
+        let mut command = world.command();
+        command.arg("plan").arg("--kubeconfig").arg(world.control_plane.admin_kubeconfig()).args(args);
+        Ran::of(command).await
+    };
+
+    let inherited = bare(&[]).await;
+    assert_eq!(
+        (inherited.code, inherited.stdout.as_str()),
+        (Some(0), "No changes; 1 stack checked.\n"),
+        "{inherited:?}"
+    );
+    assert!(inherited.stderr.contains("the flags of Deployment kube-system/albatross"), "{inherited:?}");
+    let overridden = bare(&["--deployment=kube-system/albatross", "--default-tags=owner=me"]).await;
+    assert!(overridden.code == Some(1) && overridden.stdout.contains("platform  ->  me"), "{overridden:?}");
+    assert_eq!(bare(&["--deployment=kube-system/none"]).await.code, Some(2));
+
+    let tags = "--default-tags=owner=platform";
+    let held = plan(&world, &[&shop.clone().annotation("scheme", "internal")], &[tags]).await;
+    assert!(
+        held.code == Some(1) && held.stdout.contains("held:") && !held.stdout.contains("destructive"),
+        "{held:?}"
+    );
+    let refused = plan(&world, &[&shop.annotation("scheme", "public")], &[tags]).await;
+    assert!(refused.code == Some(2) && refused.stderr.contains("manifests.json:"), "{refused:?}");
+    assert!(refused.stdout.starts_with("No changes, 1 refused"), "{refused:?}");
+
+    let labels = json!({"elbv2.k8s.aws/quic-server-id-inject": "enabled"});
+    world
+        .apply(
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "quic", "labels": labels}}),
+        )
+        .await;
+    let lacking = plan(&world, &[], &[tags]).await;
+    assert!(
+        lacking.code == Some(1) && lacking.stdout.contains("Not supported: albatross has no QUIC"),
+        "{lacking:?}"
+    );
+}
+
+#[tokio::test]
+async fn it_hides_oidc_credentials() {
+    let world = World::setup().replicas(0).without_webhooks().start().await;
+    let data = json!({"clientID": "the-client", "clientSecret": "the-secret"});
+    world.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "oidc", "namespace": "default"}, "stringData": data})).await;
+    let url = "https://login.example.com";
+    let oidc = json!({"issuer": url, "authorizationEndpoint": url, "tokenEndpoint": url, "userInfoEndpoint": url, "secretName": "oidc"});
+    let certificate = world.aws.add_certificate(aws_sim::CertificateSpec::new(&["shop.example.com"]));
+    let shop =
+        Ingress::new("shop").annotation("certificate-arn", &certificate).annotation("auth-type", "oidc");
+    let shop = shop.annotation("auth-idp-oidc", &oidc.to_string()).path("/", "web");
+    for format in ["text", "json"] {
+        let ran = plan(&world, &[&shop, &App::new("web")], &["-o", format]).await;
+        assert!(ran.stdout.contains("oidc.clientSecret") && ran.stdout.contains(url), "{ran:?}");
+        assert!(!format!("{ran:?}").contains("the-"), "{ran:?}");
+    }
+}
