@@ -80,7 +80,8 @@ async fn collect(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Resu
 type Verdicts = BTreeMap<String, Verdict>;
 
 async fn of_gone_cluster(aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
-    let survey = aws.survey(|_| true).await?;
+    let mut survey = aws.survey(|_| true).await?;
+    survey.resources.extend(aws.survey_guest_rules().await?);
     let cluster = &aws.settings().cluster_name;
     let judged = survey
         .resources
@@ -96,7 +97,10 @@ async fn of_orphans(flags: &Flags, aws: &Aws) -> anyhow::Result<(Survey, Verdict
     for stack in orphans::find(&client, &Inventory::new(aws.clone())).await? {
         verdicts.extend(stack.orphans.iter().map(|orphan| (orphan.id.clone(), Verdict::new(stack.why()))));
     }
-    let survey = aws.survey(|arn| verdicts.contains_key(arn)).await?;
+    let mut survey = aws.survey(|arn| verdicts.contains_key(arn)).await?;
+    if verdicts.keys().any(|id| id.contains(":listener-rule/")) {
+        survey.resources.extend(aws.survey_guest_rules().await?);
+    }
     for resource in &survey.resources {
         if let Some(verdict) = verdicts.get_mut(&resource.id) {
             verdict.spared = select::spared_by_tags(&aws.settings().cluster_name, &resource.tags);

@@ -32,6 +32,8 @@ impl Verdict {
 pub enum Kind {
     #[strum(serialize = "load balancer")]
     LoadBalancer,
+    #[strum(serialize = "listener rule")]
+    ListenerRule,
     #[strum(serialize = "backend rule")]
     BackendRule,
     #[strum(serialize = "target group")]
@@ -81,6 +83,7 @@ pub fn left_by(cluster: &str, tags: &Tags) -> Option<Verdict> {
             tags.iter().find(|(key, _)| key.starts_with("gateway.k8s.aws") && key.ends_with("/stack"));
         match (StackId::from_tags(tags, cluster), gateway) {
             (Some(StackId::Group(name)), _) => format!("Ingress group {name}"),
+            (Some(StackId::Guest(class)), _) => format!("IngressClass {class}"),
             (Some(StackId::Ingress(name)), _) => format!("Ingress {name}"),
             (Some(StackId::Service(name)), _) => format!("Service {name}"),
             (None, Some((_, name))) => format!("Gateway {name}"),
@@ -123,7 +126,10 @@ pub fn items(survey: &Survey, mut verdicts: BTreeMap<String, Verdict>, gone: Opt
     let goes = |verdicts: &BTreeMap<String, Verdict>, id: &str| {
         verdicts.get(id).is_some_and(|it| it.spared.is_none())
     };
-    for resource in &survey.resources {
+    // A guest stack's target groups are freed by deleting its rules, while their load balancer stays.
+    let is_guests =
+        |one: &&Surveyed| one.tags.contains_key(&StackId::Guest(String::new()).resource_tag_key());
+    for resource in survey.resources.iter().filter(|one| !is_guests(one)) {
         let user = resource
             .users
             .iter()
@@ -140,6 +146,7 @@ pub fn items(survey: &Survey, mut verdicts: BTreeMap<String, Verdict>, gone: Opt
         let id = resource.id.clone();
         let (kind, delete) = match resource.kind {
             ResourceKind::LoadBalancer => (Kind::LoadBalancer, Op::DeleteLoadBalancer { arn: id }),
+            ResourceKind::Rule => (Kind::ListenerRule, Op::DeleteRule { arn: id }),
             ResourceKind::TargetGroup => (Kind::TargetGroup, Op::DeleteTargetGroup { arn: id }),
             _ => (Kind::SecurityGroup, Op::DeleteSecurityGroup { id }),
         };

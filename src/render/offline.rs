@@ -125,7 +125,9 @@ impl Builder<'_> {
         let settings = self.settings;
         let live = ingress::ExistingListeners::of(id, &self.objects).map(|existing| existing.assumed());
         if live.is_some() {
-            let message = format!("{id} uses existing listeners; their protocols, default actions and other rules are assumed");
+            let message = format!(
+                "{id} uses existing listeners; their protocols, default actions and other rules are assumed"
+            );
             self.said.push(Diagnostic::new(Gravity::Note, message));
         }
         let live = live.unwrap_or_default();

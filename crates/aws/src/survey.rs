@@ -1,6 +1,6 @@
 //! The VPC's load balancing resources, whoever owns them, for the commands that clean up.
 
-use albatross_model::{Permission, ResourceKind, Tags};
+use albatross_model::{Permission, ResourceKind, Tags, tags};
 use itertools::Itertools;
 
 use crate::client::{Call, pages};
@@ -15,7 +15,7 @@ pub struct Survey {
     pub rules: Vec<SurveyedRule>,
 }
 
-/// A load balancer, a target group or a security group.
+/// A load balancer, a target group, a security group or a guest stack's rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Surveyed {
     pub kind: ResourceKind,
@@ -90,6 +90,27 @@ impl Aws {
             }));
         }
         Ok(Survey { resources, rules })
+    }
+
+    /// The rules that guest stacks, of any cluster, have on load balancers that no controller manages.
+    pub async fn survey_guest_rules(&self) -> Result<Vec<Surveyed>, Error> {
+        let mut albs = self.tagged_albs().await?;
+        albs.retain(|alb| !tags::is_of_a_controller(&alb.tags));
+        let mut found = Vec::new();
+        for alb in self.with_tagged_rules(albs).await? {
+            for listener in alb.listeners {
+                let rules = listener.rules.into_iter().map(|rule| Surveyed {
+                    kind: ResourceKind::Rule,
+                    name: format!("{}:{}:{}", alb.spec.name, listener.spec.port, rule.spec.priority),
+                    id: rule.arn,
+                    dns_name: alb.dns_name.clone(),
+                    tags: rule.tags.unwrap_or_default(),
+                    users: Vec::new(),
+                });
+                found.extend(rules.filter(|rule| tags::is_of_a_controller(&rule.tags)));
+            }
+        }
+        Ok(found)
     }
 
     /// The network interfaces that have a security group, each as its ID and what it is for.

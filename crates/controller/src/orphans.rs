@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use albatross_api::TargetGroupBinding;
 use albatross_aws::Inventory;
-use albatross_model::{Model, Observed, ResourceKind, StackId, Tags, tags};
+use albatross_model::{Action, LiveHost, Model, Observed, ResourceKind, StackId, Tags, Token, tags};
 use albatross_plan::preserve;
 use kube::{Client, ResourceExt};
 use serde::Serialize;
@@ -35,6 +35,7 @@ impl Abandoned {
     pub fn why(&self) -> String {
         match &self.stack {
             StackId::Group(name) => format!("no Ingress is in group {name}"),
+            StackId::Guest(class) => format!("no Ingress has the class {class}"),
             StackId::Ingress(name) => format!("Ingress {name} does not exist"),
             StackId::Service(name) => format!("Service {name} does not exist"),
         }
@@ -47,6 +48,7 @@ impl Abandoned {
         rest.load_balancers.retain(|one| stays(&one.arn));
         rest.target_groups.retain(|one| stays(&one.arn));
         rest.security_groups.retain(|one| stays(&one.id));
+        rest.listeners_mut().for_each(|listener| listener.rules.retain(|one| stays(&one.arn)));
         preserve::model_of(&self.stack, &rest)
     }
 }
@@ -66,7 +68,7 @@ pub(crate) async fn among(
     candidates.retain(|stack| match (stack, &settings.watch_namespace) {
         (_, None) => true,
         // Its members may be in any namespace.
-        (StackId::Group(_), Some(_)) => false,
+        (StackId::Group(_) | StackId::Guest(_), Some(_)) => false,
         (StackId::Ingress(owner) | StackId::Service(owner), Some(watched)) => owner.namespace == *watched,
     });
     if candidates.is_empty() {
@@ -101,6 +103,7 @@ pub(crate) fn may_have_owner(
     match stack {
         StackId::Service(name) => world.service(name).is_some(),
         StackId::Ingress(name) => world.ingress(name).is_some(),
+        StackId::Guest(_) => !Roster::of(stack, world, settings).owners.is_empty(),
         StackId::Group(name) => {
             !Roster::of(stack, world, settings).owners.is_empty() || roster::names_group(world, name)
         }
@@ -123,7 +126,13 @@ fn orphans_in(live: &Observed, bindings: &[TargetGroupBinding]) -> Vec<Orphan> {
     let is_bound = |id: &String| {
         bindings.iter().any(|one| one.spec.target_group_arn == *id || one.spec.admits_group(id))
     };
-    (load_balancers.chain(target_groups).chain(security_groups))
+    let guest_rules = live.hosts.iter().flat_map(LiveHost::own_rules).filter(|rule| {
+        let mut groups = rule.spec.actions.iter().flat_map(Action::target_groups);
+        !groups.any(|group| matches!(group, Token::Literal(arn) if is_bound(arn)))
+    });
+    let guest_rules =
+        guest_rules.filter_map(|one| Some((ResourceKind::Rule, &one.arn, &one.arn, one.tags.as_ref()?)));
+    (load_balancers.chain(target_groups).chain(security_groups).chain(guest_rules))
         .filter(|(_, id, _, tags)| !is_bound(id) && !is_retained(tags))
         .map(|(kind, id, name, _)| Orphan { kind, id: id.clone(), name: name.clone() })
         .collect()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use albatross_api::TargetGroupBinding;
 use albatross_aws::{Aws, Inventory};
+use albatross_build::ingress::ExistingListeners;
 use albatross_build::{DeletionPolicy, Problem};
 use albatross_model::observed::LiveBinding;
 use albatross_model::{LOAD_BALANCER_ID, Model, ObjectName, Observed, ResourceKey, Settings, StackId};
@@ -73,6 +74,8 @@ impl Preview {
     pub async fn stack(&self, listing: &Listing, stack: &StackId) -> Result<StackPreview, Trouble> {
         let mut roster = Roster::of(stack, listing, &self.settings);
         let bindings = self.bindings.get(stack).cloned().unwrap_or_default();
+        self.inventory
+            .choose_host(stack, ExistingListeners::of(stack, listing).map(|existing| existing.choice));
         let observed = Observed { bindings, ..self.inventory.observe(stack).await? };
         let mut preview = StackPreview { observed, ..StackPreview::default() };
         if let Some((object, problem)) = roster.outsider.take() {

@@ -79,7 +79,12 @@ impl Scan {
     }
 
     async fn follow_orphans(&mut self, found: &[orphans::Abandoned]) {
-        for kind in [ResourceKind::LoadBalancer, ResourceKind::TargetGroup, ResourceKind::SecurityGroup] {
+        for kind in [
+            ResourceKind::LoadBalancer,
+            ResourceKind::Rule,
+            ResourceKind::TargetGroup,
+            ResourceKind::SecurityGroup,
+        ] {
             let count = found.iter().flat_map(|stack| &stack.orphans).filter(|one| one.kind == kind).count();
             ORPHANS.with([&kind_label(kind)]).set(count as i64);
         }

@@ -83,6 +83,8 @@ pub struct Model {
     pub web_acl: Option<WebAclAssociation>,
     pub classic_web_acl: Option<ClassicWebAclAssociation>,
     pub shield: Option<ShieldProtection>,
+    /// Of a guest stack.
+    pub host: Option<crate::Host>,
 }
 
 impl Model {
@@ -99,6 +101,7 @@ impl Model {
             web_acl: None,
             classic_web_acl: None,
             shield: None,
+            host: None,
         }
     }
 

@@ -23,7 +23,9 @@ pub fn for_object(object: &crate::ObjectName, hashed: &[&dyn Display]) -> String
 /// The name of a resource that is made for a stack as a whole.
 pub fn for_stack(stack: &crate::StackId, hashed: &[&dyn Display]) -> String {
     match stack {
-        crate::StackId::Group(group) => format!("k8s-{}-{}", alphanumerics(group, 17), hash(hashed)),
+        crate::StackId::Group(name) | crate::StackId::Guest(name) => {
+            format!("k8s-{}-{}", alphanumerics(name, 17), hash(hashed))
+        }
         crate::StackId::Ingress(object) | crate::StackId::Service(object) => for_object(object, hashed),
     }
 }

@@ -19,6 +19,8 @@ pub struct Observed {
     pub target_groups: Vec<LiveTargetGroup>,
     /// From the cluster, not from AWS.
     pub bindings: Vec<LiveBinding>,
+    /// Of a guest stack. They are apart from `load_balancers`, so that nothing takes one for its own.
+    pub hosts: Vec<crate::LiveHost>,
 }
 
 /// A part of a stack that is read on demand. Each holds the ARN of its resource.
@@ -158,21 +160,40 @@ pub struct LiveBinding {
 
 impl Observed {
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        let Self { security_groups, load_balancers, target_groups, bindings, hosts } = self;
+        security_groups.is_empty()
+            && load_balancers.is_empty()
+            && target_groups.is_empty()
+            && bindings.is_empty()
+            && !hosts.iter().any(crate::LiveHost::has_own_rules)
+    }
+
+    /// The host that has a guest stack's rules, or else the one that its class names.
+    pub fn host(&self) -> Option<&crate::LiveHost> {
+        self.hosts.iter().max_by_key(|host| (host.has_own_rules(), host.is_chosen))
     }
 
     /// The load balancer that is tagged with this resource ID. During a replacement there are two.
+    /// A guest stack's host stands for its main one.
     pub fn load_balancers_with_id<'a>(
         &'a self,
         stack: &crate::StackId,
         resource_id: &'a str,
     ) -> impl Iterator<Item = &'a LiveLoadBalancer> + use<'a> {
         let key = stack.resource_tag_key();
-        self.load_balancers.iter().filter(move |live| live.tags.get(&key).is_some_and(|id| id == resource_id))
+        let host = self.host().filter(|_| resource_id == crate::LOAD_BALANCER_ID);
+        let has_id = move |live: &&LiveLoadBalancer| live.tags.get(&key).is_some_and(|id| id == resource_id);
+        self.load_balancers.iter().filter(has_id).chain(host.map(|host| &host.load_balancer))
     }
 
     pub fn listeners(&self) -> impl Iterator<Item = &LiveListener> {
-        self.load_balancers.iter().flat_map(|load_balancer| &load_balancer.listeners)
+        let hosts = self.hosts.iter().map(|host| &host.load_balancer);
+        self.load_balancers.iter().chain(hosts).flat_map(|load_balancer| &load_balancer.listeners)
+    }
+
+    pub fn listeners_mut(&mut self) -> impl Iterator<Item = &mut LiveListener> {
+        let hosts = self.hosts.iter_mut().map(|host| &mut host.load_balancer);
+        self.load_balancers.iter_mut().chain(hosts).flat_map(|load_balancer| &mut load_balancer.listeners)
     }
 
     pub fn target_group(&self, arn: &str) -> Option<&LiveTargetGroup> {

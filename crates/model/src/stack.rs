@@ -37,10 +37,16 @@ pub enum StackId {
     /// An Ingress that names no group.
     Ingress(ObjectName),
     Service(ObjectName),
+    /// The Ingresses of this IngressClass, whose rules go on listeners that someone else owns. Its
+    /// finalizer, tags and labels are unknown to upstream, which therefore leaves it alone.
+    Guest(String),
 }
 
 const INGRESS_PREFIX: &str = "ingress.k8s.aws";
 const SERVICE_PREFIX: &str = "service.k8s.aws";
+const GUEST_PREFIX: &str = "listener.albatross";
+/// Keeps a class apart from a group of the same name.
+const GUEST_ID_PREFIX: &str = "class:";
 const GROUP_FINALIZER_PREFIX: &str = "group.ingress.k8s.aws/";
 const INGRESS_FINALIZER: &str = "ingress.k8s.aws/resources";
 const SERVICE_FINALIZER: &str = "service.k8s.aws/resources";
@@ -50,6 +56,7 @@ impl StackId {
         match self {
             Self::Group(_) | Self::Ingress(_) => INGRESS_PREFIX,
             Self::Service(_) => SERVICE_PREFIX,
+            Self::Guest(_) => GUEST_PREFIX,
         }
     }
 
@@ -59,11 +66,15 @@ impl StackId {
             Self::Group(name) => format!("{GROUP_FINALIZER_PREFIX}{name}"),
             Self::Ingress(_) => INGRESS_FINALIZER.to_owned(),
             Self::Service(_) => SERVICE_FINALIZER.to_owned(),
+            Self::Guest(class) => format!("{GUEST_PREFIX}/{class}"),
         }
     }
 
     /// The stack that a finalizer on `object` stands for, if it is one of ours.
     pub fn from_finalizer(finalizer: &str, object: &ObjectName) -> Option<Self> {
+        if let Some((GUEST_PREFIX, class)) = finalizer.split_once('/') {
+            return Some(Self::Guest(class.to_owned()));
+        }
         match finalizer {
             INGRESS_FINALIZER => Some(Self::Ingress(object.clone())),
             SERVICE_FINALIZER => Some(Self::Service(object.clone())),
@@ -91,6 +102,9 @@ impl StackId {
             return None;
         }
         let stack = |prefix: &str| tags.get(&format!("{prefix}/stack"));
+        if let Some(id) = stack(GUEST_PREFIX) {
+            return Some(Self::Guest(id.strip_prefix(GUEST_ID_PREFIX)?.to_owned()));
+        }
         if let Some(id) = stack(INGRESS_PREFIX) {
             return Some(match id.split_once('/') {
                 Some((namespace, name)) => Self::Ingress(ObjectName::new(namespace, name)),
@@ -105,7 +119,7 @@ impl StackId {
     pub fn binding_labels(&self) -> BTreeMap<String, String> {
         let label = |key: &str, value: &str| (format!("{}/{key}", self.prefix()), value.to_owned());
         match self {
-            Self::Group(name) => [label("stack", name)].into(),
+            Self::Group(name) | Self::Guest(name) => [label("stack", name)].into(),
             Self::Ingress(object) | Self::Service(object) => {
                 [label("stack-namespace", &object.namespace), label("stack-name", &object.name)].into()
             }
@@ -121,6 +135,7 @@ impl StackId {
         (label(INGRESS_PREFIX, "stack").cloned().map(Self::Group))
             .or_else(|| object(INGRESS_PREFIX).map(Self::Ingress))
             .or_else(|| object(SERVICE_PREFIX).map(Self::Service))
+            .or_else(|| label(GUEST_PREFIX, "stack").cloned().map(Self::Guest))
     }
 }
 
@@ -128,6 +143,7 @@ impl fmt::Display for StackId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Group(name) => f.write_str(name),
+            Self::Guest(class) => write!(f, "{GUEST_ID_PREFIX}{class}"),
             Self::Ingress(object) | Self::Service(object) => object.fmt(f),
         }
     }
@@ -142,6 +158,7 @@ mod tests {
         let object = ObjectName::new("shop", "web");
         for stack in [
             StackId::Group("edge".into()),
+            StackId::Guest("edge".into()),
             StackId::Ingress(object.clone()),
             StackId::Service(object.clone()),
         ] {

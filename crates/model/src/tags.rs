@@ -20,13 +20,15 @@ pub const BACKEND_SECURITY_GROUP: (&str, &str) = ("elbv2.k8s.aws/resource", "bac
 pub const RETAINED: &str = "albatross/retained";
 
 /// Keys that carry ownership, which no flag may name.
-pub const RESERVED: [&str; 10] = [
+pub const RESERVED: [&str; 12] = [
     CLUSTER,
     BACKEND_SECURITY_GROUP.0,
     "ingress.k8s.aws/stack",
     "ingress.k8s.aws/resource",
     "service.k8s.aws/stack",
     "service.k8s.aws/resource",
+    "listener.albatross/stack",
+    "listener.albatross/resource",
     "gateway.k8s.aws.alb/stack",
     "gateway.k8s.aws.alb/resource",
     "gateway.k8s.aws.nlb/stack",
@@ -36,6 +38,12 @@ pub const RESERVED: [&str; 10] = [
 /// The key by which Kubernetes marks a cluster's subnets and node security groups.
 pub fn kubernetes_cluster_key(cluster: &str) -> String {
     format!("kubernetes.io/cluster/{cluster}")
+}
+
+/// Whether the tags say that the controller of some cluster manages the resource.
+pub fn is_of_a_controller(tags: &Tags) -> bool {
+    (tags.contains_key(CLUSTER) || tags.contains_key(LEGACY_CLUSTER))
+        && tags.keys().any(|key| key.ends_with("/stack"))
 }
 
 /// Whether the tags name `cluster` as the owner.

@@ -125,10 +125,10 @@ fn try_apply(observed: &mut Observed, op: &Op, output: &Output) -> Option<()> {
                     live.spec.priority = *priority;
                 }
             }
-            listeners(observed).for_each(|live| live.rules.sort_by_key(|rule| rule.spec.priority));
+            observed.listeners_mut().for_each(|live| live.rules.sort_by_key(|rule| rule.spec.priority));
         }
         Op::DeleteRule { arn } => {
-            listeners(observed).for_each(|live| live.rules.retain(|rule| rule.arn != *arn))
+            observed.listeners_mut().for_each(|live| live.rules.retain(|rule| rule.arn != *arn))
         }
 
         Op::CreateTargetGroup { spec } => {
@@ -283,14 +283,10 @@ pub(crate) fn target_group<'a>(observed: &'a mut Observed, arn: &str) -> Option<
     observed.target_groups.iter_mut().find(|live| live.arn == arn)
 }
 
-fn listeners(observed: &mut Observed) -> impl Iterator<Item = &mut LiveListener> {
-    observed.load_balancers.iter_mut().flat_map(|live| &mut live.listeners)
-}
-
 pub(crate) fn listener<'a>(observed: &'a mut Observed, arn: &str) -> Option<&'a mut LiveListener> {
-    listeners(observed).find(|live| live.arn == arn)
+    observed.listeners_mut().find(|live| live.arn == arn)
 }
 
 pub(crate) fn rule<'a>(observed: &'a mut Observed, arn: &str) -> Option<&'a mut LiveRule> {
-    listeners(observed).flat_map(|live| &mut live.rules).find(|live| live.arn == arn)
+    observed.listeners_mut().flat_map(|live| &mut live.rules).find(|live| live.arn == arn)
 }

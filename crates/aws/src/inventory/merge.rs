@@ -191,12 +191,12 @@ pub(super) fn edit_detail(view: &mut Observed, read: &Read, edit: Edit) -> Optio
             edit!(find(&mut view.load_balancers, arn)?.classic_web_acl, WebAcl, PartialEq::ne)
         }
         Read::Shield(_) => edit!(find(&mut view.load_balancers, arn)?.shield, Shield, PartialEq::ne),
-        Read::ListenerAttributes(_) => edit!(find(listeners(view), arn)?.attributes, Pairs, attributes),
+        Read::ListenerAttributes(_) => edit!(find(view.listeners_mut(), arn)?.attributes, Pairs, attributes),
         Read::ListenerCertificates(_) => {
-            edit!(find(listeners(view), arn)?.sni_certificates, Certificates, PartialEq::ne)
+            edit!(find(view.listeners_mut(), arn)?.sni_certificates, Certificates, PartialEq::ne)
         }
         Read::Tags(_) => {
-            let place = listeners(view).find_map(|listener| match listener.arn == arn {
+            let place = view.listeners_mut().find_map(|listener| match listener.arn == arn {
                 true => Some(&mut listener.tags),
                 false => find(&mut listener.rules, arn).map(|rule| &mut rule.tags),
             });
@@ -220,10 +220,6 @@ pub(super) fn find<'a, T: Resource>(
     id: &str,
 ) -> Option<&'a mut T> {
     among.into_iter().find(|one| one.id() == id)
-}
-
-fn listeners(view: &mut Observed) -> impl Iterator<Item = &mut LiveListener> {
-    view.load_balancers.iter_mut().flat_map(|load_balancer| &mut load_balancer.listeners)
 }
 
 /// The reads whose answers `view` holds. Attributes of which no key is known are left out.

@@ -18,6 +18,7 @@
 
 mod account;
 mod apply;
+mod hosts;
 mod log;
 mod merge;
 mod ownership;
@@ -133,6 +134,7 @@ impl Inventory {
             self.complete().await?;
         }
         Box::pin(self.settle_doubt(id)).await?;
+        Box::pin(self.know_hosts(id)).await?;
         loop {
             self.read_routing(id).await?;
             let mut state = self.state();
@@ -212,7 +214,8 @@ impl Inventory {
 
     /// Reads again a stack's listeners, rules and tags, and the details that are known.
     pub async fn refresh_stack(&self, id: &StackId) -> Result<Refreshed, Error> {
-        let (differs, calls) = count_calls(Box::pin(self.scan(id))).await;
+        let scan = async { Ok::<_, Error>(self.scan(id).await? | self.scan_hosts(id).await?) };
+        let (differs, calls) = count_calls(Box::pin(scan)).await;
         Ok(Refreshed { calls, changed: differs?.then(|| id.clone()).into_iter().collect() })
     }
 

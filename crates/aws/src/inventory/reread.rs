@@ -59,6 +59,7 @@ impl Inventory {
         stack.set_tags(&tags, started, self.lag());
         stack.disown(id, self.cluster());
         stack.routed.clear();
+        stack.search.is_current = false;
         for read in stack.doubt.iter().flat_map(|doubt| &doubt.details) {
             edit_detail(&mut stack.view, read, Edit::Forget);
         }

@@ -82,6 +82,7 @@ pub(super) struct Stack {
     /// The add-ons that have been read or set. Of a new load balancer the others are only assumed.
     pub watched: BTreeSet<Read>,
     pub doubt: Option<Doubt>,
+    pub search: super::hosts::Search,
     pub writes: Writes,
 }
 
@@ -164,6 +165,7 @@ impl Stack {
     pub fn is_idle(&self) -> bool {
         self.view.is_empty()
             && self.doubt.is_none()
+            && self.search.choice.is_none()
             && self.writes.in_flight == 0
             && self.writes.written.is_empty()
     }

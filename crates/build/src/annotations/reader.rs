@@ -77,6 +77,12 @@ impl<'a> Annotations<'a> {
         self.report.take(result, || self.place(key))
     }
 
+    /// Warns of an annotation that the build will not read, in place of any other word on it.
+    pub fn dismiss(&self, key: &str, fault: Fault) {
+        self.read.borrow_mut().insert(key.to_owned());
+        self.report.warn(self.place_of(key), fault);
+    }
+
     /// Warns of each key under the table's prefixes that the table lacks.
     pub fn warn_of_unknown(&self, table: &Table) {
         let is_owned = |key: &&String| table.owned_prefixes.iter().any(|prefix| key.starts_with(prefix));

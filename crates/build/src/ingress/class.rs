@@ -9,6 +9,7 @@ use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 
+use super::existing::{self, ExistingListeners};
 use super::keys::{GROUP_NAME, GROUP_ORDER};
 use crate::annotations::{Annotations, Grammar};
 use crate::{Fault, ObjectKind, ObjectRef, Objects, Place, Problem, Report, shapes};
@@ -56,17 +57,28 @@ fn membership(
         || Place { value: class_name.map(str::to_owned), ..own.object.at("spec.ingressClassName") };
     let wanted = settings.ingress_class.as_str();
 
+    let mut guest = None;
     let params = match ingress.annotations().get(CLASS_ANNOTATION) {
         Some(class) if class == wanted || (wanted.is_empty() && class == "alb") => None,
         Some(_) => return Ok(None),
         None => match find_class(class_name, objects).map_err(|fault| class_place().refusal(fault))? {
             Some(class) if is_ours(&class) => admitted_params(&class, &own.object.name.namespace, objects)
                 .map_err(|fault| class_place().refusal(fault))?,
+            Some(class) if existing::is_such(&class) => {
+                ExistingListeners::read(&class)?;
+                guest = Some(StackId::Guest(class.name_any()));
+                admitted_params(&class, &own.object.name.namespace, objects)
+                    .map_err(|fault| class_place().refusal(fault))?
+            }
             None if wanted.is_empty() => None,
             _ => return Ok(None),
         },
     };
 
+    let order = order(&own).map_err(|fault| own.place(&GROUP_ORDER).refusal(fault))?;
+    if let Some(stack) = guest {
+        return Ok(Some(Membership { stack, order, params }));
+    }
     let class_group = params.as_deref().and_then(|params| Some((params, &params.spec.group.as_ref()?.name)));
     let stack = match (class_group, own.text(&GROUP_NAME)) {
         (Some((params, name)), _) => {
@@ -76,7 +88,6 @@ fn membership(
         (None, Some(name)) => named_group(name).map_err(|fault| own.place(&GROUP_NAME).refusal(fault))?,
         (None, None) => StackId::Ingress(ObjectName::of(&ingress.metadata)),
     };
-    let order = order(&own).map_err(|fault| own.place(&GROUP_ORDER).refusal(fault))?;
     Ok(Some(Membership { stack, order, params }))
 }
 
@@ -102,7 +113,7 @@ fn find_class(name: Option<&str>, objects: &dyn Objects) -> Result<Option<Arc<In
         class.annotations().get(DEFAULT_CLASS_ANNOTATION).is_some_and(|value| value == "true")
     };
     let mut defaults: Vec<_> = classes.filter(is_default).collect();
-    if defaults.len() > 1 && defaults.iter().any(|class| is_ours(class)) {
+    if defaults.len() > 1 && defaults.iter().any(|class| is_ours(class) || existing::is_such(class)) {
         let names = defaults.iter().map(|class| class.name_any()).sorted().join(", ");
         let cause = format!("it names no class, and several are the default: {names}");
         return Err(Fault::new(cause, "name one here, or leave only one marked as the default"));

@@ -6,7 +6,7 @@ use albatross_model::{IpAddressType, JwtValidation, ProtocolVersion, Scheme};
 use super::syntax::{self, AuthType, WebProtocol};
 use crate::annotations::{Json, List, Map, OneOf, annotation_table};
 
-const INGRESS: &str = "Ingress";
+pub(super) const INGRESS: &str = "Ingress";
 const GROUP: &str = "Group";
 const GROUP_BY_KEY: &str = "Group, by key";
 const PORT: &str = "Port";

@@ -7,6 +7,7 @@
 
 mod class;
 mod contribution;
+pub mod existing;
 mod group;
 mod keys;
 mod member;
@@ -24,6 +25,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 pub use class::{CLASS_ANNOTATION, CONTROLLER, Class, GROUP_NAME_ANNOTATION, Membership, classify};
 pub use contribution::Contribution;
+pub use existing::ExistingListeners;
 pub use group::build_group;
 pub use keys::{DRY_RUN_PLAN, TABLE};
 pub use member::{condition_problems, lint};
@@ -42,7 +44,7 @@ pub struct Member<'a> {
     pub held: Option<Problem>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupBuild {
     /// Unset if no member can be built.
     pub model: Option<Model>,
@@ -50,6 +52,8 @@ pub struct GroupBuild {
     /// The members that each resource comes from, in the group's order.
     pub origins: BTreeMap<ResourceKey, Vec<ObjectName>>,
     pub uses_backend_security_group: bool,
+    /// There is no model only because a guest stack's listeners do not exist yet.
+    pub is_waiting: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +89,8 @@ struct Context<'a> {
     objects: &'a dyn Objects,
     facts: &'a Facts,
     live: &'a Observed,
+    /// Set for a guest stack.
+    lodging: Option<&'a existing::Lodging<'a>>,
 }
 
 impl<'a> Context<'a> {

@@ -8,9 +8,12 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/annotations.
 fn the_reference_page_is_current() {
     let page = std::fs::read_to_string(PAGE).unwrap();
     let mut wanted = page.clone();
-    for (name, table) in
-        [("ingress", &ingress::TABLE), ("service", &service::TABLE), ("own", &controls::TABLE)]
-    {
+    for (name, table) in [
+        ("ingress", &ingress::TABLE),
+        ("service", &service::TABLE),
+        ("own", &controls::TABLE),
+        ("class", &ingress::existing::TABLE),
+    ] {
         let marker = format!("<!-- generated: {name} -->\n");
         let start = wanted.find(&marker).unwrap() + marker.len();
         let end = start + wanted[start..].find("<!-- end -->").unwrap();

@@ -280,7 +280,7 @@ fn observed(model: &Model) -> Observed {
         security_groups: security_groups.collect(),
         load_balancers: load_balancers.rev().collect(),
         target_groups: target_groups.collect(),
-        bindings: Vec::new(),
+        ..Observed::default()
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) struct Desired {
     /// Part of the model was taken from what is live, for members that have no last good version.
     pub preserving: bool,
     pub uses_backend_group: bool,
+    /// A guest stack's listeners do not exist yet.
+    pub is_waiting: bool,
     /// The members whose current version is in the model. Only an Ingress has a contribution.
     pub current: BTreeMap<ObjectName, Option<Box<Contribution>>>,
     pub problems: BTreeMap<ObjectName, Vec<Problem>>,
@@ -77,6 +79,14 @@ impl Sources<'_> {
                 built = self.build(division.staying.iter(), held, record, live).await?;
             }
         }
+
+        // A last good version that no longer fits the group is of no use, but its rules must stay.
+        let is_left_out = |owner: &&Owner| {
+            record.last_good(owner.uid()).is_some()
+                && built.members.get(&owner.name).is_some_and(|member| member.outcome == Outcome::Absent)
+        };
+        let left_out: BTreeSet<&str> = division.staying.iter().filter(is_left_out).map(Owner::uid).collect();
+        record.retain(|uid| !left_out.contains(uid));
 
         let unaccounted = |owner: &&Owner| {
             let may_have_rules = owner.may_be_live(self.stack, live) && record.get(owner.uid()).is_none();
@@ -219,6 +229,7 @@ impl From<GroupBuild> for Desired {
             model: built.model,
             uses_backend_group: built.uses_backend_security_group,
             origins: built.origins,
+            is_waiting: built.is_waiting,
             ..Self::default()
         };
         for (name, member) in built.members {

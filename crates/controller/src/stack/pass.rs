@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use albatross_build::ingress::ExistingListeners;
 use albatross_model::facts::Query;
 use albatross_model::{LOAD_BALANCER_ID, Model, StackId};
 use albatross_runtime::{Failure, Outcome, metrics};
@@ -99,6 +100,7 @@ impl<'a> Pass<'a> {
             self.report_pause(&roster);
             return Ok(());
         }
+        self.choose_host();
         let live = self.stacks.deployer.observe(self.stack).await?;
         let hostname = live.load_balancers_with_id(self.stack, LOAD_BALANCER_ID).next();
         let hostname = hostname.map(|live| live.dns_name.to_lowercase());
@@ -119,6 +121,16 @@ impl<'a> Pass<'a> {
         };
         self.memory.record = Some(record);
         result
+    }
+
+    /// For a guest stack. No watch tells of a listener that appears, or of a priority that is set free.
+    fn choose_host(&self) {
+        let Context { inventory, cluster, .. } = self.context;
+        let choice = ExistingListeners::of(self.stack, cluster).map(|existing| existing.choice);
+        if choice.is_some() && self.memory.doubt.as_ref().is_some_and(|(_, due, _)| *due <= Instant::now()) {
+            inventory.invalidate(self.stack);
+        }
+        inventory.choose_host(self.stack, choice);
     }
 
     fn report_pause(&mut self, roster: &Roster) {

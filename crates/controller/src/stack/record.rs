@@ -88,7 +88,7 @@ impl<'a> Shelf<'a> {
 
     fn shards(&self) -> u32 {
         match self.stack {
-            StackId::Group(_) => GROUP_SHARDS,
+            StackId::Group(_) | StackId::Guest(_) => GROUP_SHARDS,
             StackId::Ingress(_) => 1,
             StackId::Service(_) => 0,
         }
@@ -103,8 +103,8 @@ impl<'a> Shelf<'a> {
     pub async fn load(&self) -> kube::Result<Record> {
         let names: Vec<_> = (0..self.shards()).map(|shard| self.name(shard)).collect();
         let mut record = Record::default();
-        for map in try_join_all(names.iter().map(|name| self.api.get_opt(name))).await?.into_iter().flatten()
-        {
+        let maps = try_join_all(names.iter().map(|name| self.api.get_opt(name))).await;
+        for map in unless_forbidden(maps)?.into_iter().flatten() {
             let format = map.data.as_ref().and_then(|data| data.get("format")?.parse().ok());
             for (uid, ByteString(bytes)) in map.binary_data.unwrap_or_default() {
                 match decode(format, &bytes) {
@@ -128,7 +128,7 @@ impl<'a> Shelf<'a> {
             let encoded = entries.map(|(uid, entry)| Ok((uid.clone(), encode(entry.contribution.as_ref())?)));
             let encoded =
                 encoded.collect::<io::Result<_>>().map_err(|error| kube::Error::Service(error.into()))?;
-            self.write(&self.name(shard), encoded).await?;
+            unless_forbidden(self.write(&self.name(shard), encoded).await)?;
         }
         record.unsaved.clear();
         Ok(())
@@ -155,6 +155,17 @@ impl<'a> Shelf<'a> {
             }
             replaced => replaced.map(drop),
         }
+    }
+}
+
+/// Without a record, what is live is kept instead. So RBAC or a quota that denies it stops nothing.
+fn unless_forbidden<T: Default>(result: kube::Result<T>) -> kube::Result<T> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            tracing::warn!(error = status.message, "last good versions will not survive a restart");
+            Ok(T::default())
+        }
+        other => other,
     }
 }
 

@@ -84,7 +84,7 @@ impl Roster {
     pub fn of(stack: &StackId, world: &dyn World, settings: &Settings) -> Self {
         let mut roster = Self::default();
         let ingresses = match stack {
-            StackId::Group(_) => world.ingresses(),
+            StackId::Group(_) | StackId::Guest(_) => world.ingresses(),
             StackId::Ingress(name) => Vec::from_iter(world.ingress(name)),
             StackId::Service(name) => {
                 if let Some(found) = world.service(name) {
@@ -151,10 +151,12 @@ impl Roster {
         hostname: Option<&str>,
         arrival: impl Fn(&Owner, &StackId) -> Option<Arrival>,
     ) -> Division {
-        let has_others = self.owners.iter().any(|owner| {
-            matches!(owner.standing, Standing::Member { .. } | Standing::Undecidable(_))
-                && owner.object.holds(stack)
-        });
+        // A guest that leaves takes no load balancer with it.
+        let has_others = matches!(stack, StackId::Guest(_))
+            || self.owners.iter().any(|owner| {
+                matches!(owner.standing, Standing::Member { .. } | Standing::Undecidable(_))
+                    && owner.object.holds(stack)
+            });
         let mut division = Division::default();
         for owner in self.owners {
             let consents = settings.allow_replacement || owner.controls.allow_replacement;

@@ -245,12 +245,13 @@ impl Pass<'_> {
                 let reason = match problem.is_refusal() {
                     true if by_aws == Some(problem) => Stage::Deploy.reason(),
                     true => Stage::Build.reason(),
+                    false if desired.is_waiting => "WaitingForListener",
                     false => "DubiousSetting",
                 };
                 self.report.warn(&owner.object, reason, problem);
             }
             if !desired.current.contains_key(&owner.name) {
-                self.report.refused += 1;
+                self.report.refused += usize::from(!desired.is_waiting);
                 self.memory.reconciled.remove(owner.uid());
                 any_unbuilt |= by_aws.is_none();
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use albatross_api::{NetworkingProtocol, NetworkingRule, TargetGroupBindingSpec, TargetType};
 use albatross_model::observed::{LiveListener, LiveTargetGroup};
 use albatross_model::{
-    Action, BackendAccess, BackendPort, Binding, BindingNetworking, BindingSpec, Certificate,
+    Action, BackendAccess, BackendPort, Binding, BindingNetworking, BindingSpec, Certificate, Host,
     LOAD_BALANCER_ID, Listener, LoadBalancer, Model, Observed, Peer, Rule, SecurityGroup, StackId, Tags,
     TargetGroup, Token, Transport, rule_id,
 };
@@ -52,6 +52,12 @@ pub fn model_of(stack: &StackId, live: &Observed) -> Model {
         let spec = LoadBalancer { security_groups, tags: one.tags.clone(), ..one.spec.clone() };
         model.load_balancers.insert(id.clone(), spec);
         one.listeners.iter().for_each(|listener| ids.add_listener(&mut model, id, listener));
+    }
+    if let Some(host) = live.host().map(|host| &host.load_balancer) {
+        model.load_balancers.insert(LOAD_BALANCER_ID.to_owned(), host.spec.clone());
+        model.host = Some(Host { arn: host.arn.clone(), priorities: None });
+        let lived_in = host.listeners.iter().filter(|listener| !listener.rules.is_empty());
+        lived_in.for_each(|listener| ids.add_listener(&mut model, LOAD_BALANCER_ID, listener));
     }
     model
 }

@@ -32,7 +32,8 @@ pub struct Absentee {
 /// What must be read before [`model_of`] or [`graft`] can do `live` justice.
 pub fn reads(live: &Observed) -> BTreeSet<Read> {
     let unread = |one: &&LiveListener| one.spec.protocol.is_encrypted() && one.sni_certificates.is_none();
-    live.listeners().filter(unread).map(|listener| Read::ListenerCertificates(listener.arn.clone())).collect()
+    let own = live.load_balancers.iter().flat_map(|one| &one.listeners);
+    own.filter(unread).map(|listener| Read::ListenerCertificates(listener.arn.clone())).collect()
 }
 
 /// Adds to `model` all of `live` that may be an absentee's. `recorded` is the model that the other
@@ -47,6 +48,7 @@ pub fn graft(
     let nothing = Model::empty(model.id.clone());
     let (recorded, current) = (recorded.unwrap_or(&nothing), model_of(&model.id, live));
     let ownership = Ownership::new(model, recorded, &current, absentees);
+    model.host = model.host.take().or_else(|| current.host.clone());
 
     for (id, has) in &current.load_balancers {
         match (model.load_balancers.get_mut(id), recorded.load_balancers.get(id)) {

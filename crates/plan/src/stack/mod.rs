@@ -8,6 +8,7 @@ mod add_ons;
 mod attributes;
 mod bindings;
 mod draft;
+mod guest;
 mod listeners;
 mod load_balancers;
 mod replacement;
@@ -27,6 +28,9 @@ use crate::{Plan, Policy};
 
 /// The changes that bring `observed` closer to `model`, as far as the next read or wait.
 pub fn plan(model: &Model, observed: &Observed, policy: &Policy) -> Plan {
+    if matches!(model.id, albatross_model::StackId::Guest(_)) {
+        return guest::plan(model, observed, policy);
+    }
     let mut draft = Draft::new(model, observed, policy);
     let security_groups = security_groups::provide(&mut draft);
     let old_target_groups = target_groups::provide(&mut draft);

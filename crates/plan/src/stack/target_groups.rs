@@ -103,7 +103,7 @@ fn can_become(draft: &Draft, live: &TargetGroup, wanted: &TargetGroup) -> bool {
 /// Takes each old group one step further: out of use, out of its binding, drained, deleted.
 pub fn retire<'a>(draft: &mut Draft<'a>, old: &[&'a LiveTargetGroup]) {
     // With no load balancer left there is no request to finish.
-    let is_gentle = !draft.observed.load_balancers.is_empty();
+    let is_gentle = !draft.observed.load_balancers.is_empty() || !draft.observed.hosts.is_empty();
     for live in old {
         if draft.is_attached(&live.arn) {
             continue;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use albatross_model::{
     Action, AlbTarget, BackendAccess, BackendPort, Binding, BindingNetworking, BindingSpec,
-    ClassicWebAclAssociation, Condition, FRONTEND_NLB_ID, HealthCheckPort, IpFamily, LOAD_BALANCER_ID,
+    ClassicWebAclAssociation, Condition, FRONTEND_NLB_ID, HealthCheckPort, Host, IpFamily, LOAD_BALANCER_ID,
     Listener, ListenerToken, LoadBalancerToken, MANAGED_SECURITY_GROUP_ID, Model, ObjectName, Peer,
     Permission, Protocol, Redirect, ResourceKey, ResourceKind, Rule, SecurityGroup, SecurityGroupToken,
     ShieldProtection, TargetGroup, TargetGroupToken, TargetType, Transport, WebAclAssociation, names,
@@ -13,6 +13,7 @@ use albatross_model::{
 
 use super::agree::{Group, Party};
 use super::frontend::{self, Frontend};
+use super::listeners::SettledListener;
 use super::optimise::Fate;
 use super::settle::{BackendSource, Settled};
 use crate::ingress::contribution::{Backend, SecretVersion, Targets};
@@ -26,10 +27,15 @@ impl Group<'_> {
         let model = Model::empty(self.context.stack.clone());
         let mut assembly = Assembly { group: self, settled: &settled, model, origins: Origins::new() };
         let backend_group = backend_group.map(SecurityGroupToken::literal);
-        let source = match settled.backend_source {
-            Some(BackendSource::Managed) => Some(SecurityGroupToken::to(MANAGED_SECURITY_GROUP_ID)),
-            _ => backend_group.clone(),
+        let sources = match settled.backend_source {
+            Some(BackendSource::Managed) => vec![SecurityGroupToken::to(MANAGED_SECURITY_GROUP_ID)],
+            Some(BackendSource::Host) => settled.alb.security_groups.clone(),
+            Some(BackendSource::Shared) | None => Vec::from_iter(backend_group.clone()),
         };
+        assembly.model.host = self.context.lodging.map(|lodging| Host {
+            arn: lodging.host.load_balancer.arn.clone(),
+            priorities: Some(lodging.priorities.clone()),
+        });
 
         let mut security_groups = match &settled.security_group_ids {
             Some(ids) => literals(ids),
@@ -43,10 +49,10 @@ impl Group<'_> {
         assembly.model.load_balancers.insert(LOAD_BALANCER_ID.to_owned(), alb);
         assembly.credit(ResourceKind::LoadBalancer, LOAD_BALANCER_ID, |_| true);
 
-        settled.listeners.values().for_each(|one| assembly.add_listener(one.listener.clone()));
+        settled.listeners.values().for_each(|one| assembly.add_listener(one));
         for party in self.parties.iter().filter(|party| settled.serves(party.used)) {
             for (id, targets) in &party.used.targets {
-                assembly.add_targets(party, id, targets, source.as_ref());
+                assembly.add_targets(party, id, targets, &sources);
             }
         }
         assembly.add_protection();
@@ -94,9 +100,14 @@ impl Assembly<'_> {
         SecurityGroupToken::to(MANAGED_SECURITY_GROUP_ID)
     }
 
-    fn add_listener(&mut self, mut listener: Listener) {
+    fn add_listener(&mut self, settled: &SettledListener) {
+        let mut listener = settled.listener.clone();
         let (port, id) = (listener.port, listener.port.to_string());
-        if let Some(https_port) = self.settled.ssl_redirect.filter(|_| listener.protocol == Protocol::Http) {
+        if let Some(priorities) = &settled.priorities {
+            self.add_rules(&listener, priorities.iter().copied());
+        } else if let Some(https_port) =
+            self.settled.ssl_redirect.filter(|_| listener.protocol == Protocol::Http)
+        {
             let config = Redirect {
                 port: Some(https_port.to_string()),
                 protocol: Some(Protocol::Https.to_string()),
@@ -113,15 +124,15 @@ impl Assembly<'_> {
                 Some((party, backend)) => self.actions(party, backend, None, listener.protocol),
                 None => vec![Action::plain_response(404, None)],
             };
-            self.add_rules(&listener);
+            self.add_rules(&listener, 1..=u16::MAX);
         }
         self.credit(ResourceKind::Listener, &id, |used| used.ports.contains_key(&port));
         self.model.listeners.insert(id, listener);
     }
 
-    fn add_rules(&mut self, listener: &Listener) {
+    fn add_rules(&mut self, listener: &Listener, priorities: impl Iterator<Item = u16>) {
         let kept = self.group.place_routes(listener).into_iter().filter(|placed| placed.fate == Fate::Kept);
-        for (priority, placed) in (1..=u16::MAX).zip(kept) {
+        for (priority, placed) in priorities.zip(kept) {
             let (party, route) = (placed.party, placed.route);
             let rule = Rule {
                 listener: ListenerToken::to(listener.port.to_string()),
@@ -160,13 +171,7 @@ impl Assembly<'_> {
         guard.into_iter().chain(backend.action.clone()).collect()
     }
 
-    fn add_targets(
-        &mut self,
-        party: &Party,
-        id: &str,
-        targets: &Targets,
-        source: Option<&SecurityGroupToken>,
-    ) {
+    fn add_targets(&mut self, party: &Party, id: &str, targets: &Targets, sources: &[SecurityGroupToken]) {
         let context = self.group.context;
         let group = TargetGroup {
             ip_address_type: self.group.family(targets, self.settled.alb.ip_address_type),
@@ -177,17 +182,16 @@ impl Assembly<'_> {
             true => vec![None],
             false => targets.backend_ports.iter().cloned().map(Some).collect(),
         };
-        let access = |source: &SecurityGroupToken, port| BackendAccess {
-            from: vec![Peer::SecurityGroup { group: source.clone() }],
+        let access = |port| BackendAccess {
+            from: sources.iter().cloned().map(|group| Peer::SecurityGroup { group }).collect(),
             ports: vec![BackendPort { protocol: Transport::Tcp, port }],
         };
         let spec = BindingSpec {
             target_group: TargetGroupToken::to(id),
             target_type: targets.target_type,
             service_ref: targets.service.clone(),
-            networking: source.map(|source| BindingNetworking {
-                ingress: ports.into_iter().map(|port| access(source, port)).collect(),
-            }),
+            networking: (!sources.is_empty())
+                .then(|| BindingNetworking { ingress: ports.into_iter().map(access).collect() }),
             node_selector: targets.node_labels.clone().map(targets::node_selector),
             ip_address_type: group.ip_address_type,
             vpc_id: context.facts.vpc_id.clone(),

@@ -20,6 +20,8 @@ pub(super) struct SettledListener {
     pub listener: Listener,
     /// What the managed security group lets in.
     pub sources: BTreeSet<Source>,
+    /// Those that its rules may take, if it is someone else's. It then has its own default actions.
+    pub priorities: Option<Vec<u16>>,
 }
 
 fn on_port<G: Grammar>(key: Key<G>, port: u16) -> Topic {
@@ -69,7 +71,10 @@ impl<'a> Group<'a> {
             if listener.protocol == Protocol::Https || ssl_redirect.is_none() {
                 self.check_default_backend(port)?;
             }
-            Ok((port, SettledListener { listener, sources: self.sources(port, address_type)? }))
+            Ok((
+                port,
+                SettledListener { listener, sources: self.sources(port, address_type)?, priorities: None },
+            ))
         };
         ports.into_iter().map(settle).collect()
     }

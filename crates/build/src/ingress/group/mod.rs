@@ -8,6 +8,7 @@ mod agree;
 mod assemble;
 mod doubts;
 mod frontend;
+mod guest;
 mod listeners;
 mod optimise;
 mod settle;
@@ -17,7 +18,7 @@ use albatross_model::{Facts, ObjectName, Observed, Settings, StackId};
 
 use self::agree::{Group, Halt, Party};
 use super::member::{self, Features};
-use super::{Context, Contribution, GroupBuild, Member, MemberBuild, Outcome};
+use super::{Context, Contribution, ExistingListeners, GroupBuild, Member, MemberBuild, Outcome};
 use crate::{Fault, ObjectKind, ObjectRef, Objects, Problem, Report, Stop, security_groups};
 
 /// Builds the model of a group from its members, given in any order.
@@ -29,17 +30,19 @@ pub fn build_group(
     facts: &Facts,
     live: &Observed,
 ) -> Result<GroupBuild, Needs> {
-    let context = Context { settings, stack, objects, facts, live };
+    let lodging = match ExistingListeners::of(stack, objects).map(|existing| existing.find(live)) {
+        Some(Ok(lodging)) => Some(lodging),
+        Some(Err(problem)) => return Ok(unbuilt(members, Some(*problem))),
+        // Without its class, every member is held or has left.
+        None if matches!(stack, StackId::Guest(_)) => return Ok(unbuilt(members, None)),
+        None => None,
+    };
+    let context = Context { settings, stack, objects, facts, live, lodging: lodging.as_ref() };
     let candidates = Candidates { context, all: build_members(context, members)? };
     let mut verdicts = candidates.contain()?;
 
     let group = candidates.group(&verdicts);
-    let mut build = GroupBuild {
-        model: None,
-        members: [].into(),
-        origins: [].into(),
-        uses_backend_security_group: false,
-    };
+    let mut build = GroupBuild::default();
     let mut doubts = Vec::new();
     if let Ok(Some(settled)) = group.settle() {
         let backend_group = settled.uses_backend_group().then(|| security_groups::backend(settings, facts));
@@ -69,6 +72,17 @@ pub fn build_group(
             .insert(ObjectName::of(&candidate.member.ingress.metadata), MemberBuild { outcome, problems });
     }
     Ok(build)
+}
+
+/// A guest stack whose listeners are not to be had.
+fn unbuilt(members: &[Member], why: Option<Problem>) -> GroupBuild {
+    let members = members.iter().map(|member| {
+        let outcome = if member.last_good.is_some() { Outcome::LastGood } else { Outcome::Absent };
+        let problems = member.held.clone().or_else(|| why.clone()).into_iter().collect();
+        (ObjectName::of(&member.ingress.metadata), MemberBuild { outcome, problems })
+    });
+    let is_waiting = why.as_ref().is_some_and(|problem| !problem.is_refusal());
+    GroupBuild { members: members.collect(), is_waiting, ..GroupBuild::default() }
 }
 
 /// A member, built alone.

@@ -41,6 +41,8 @@ pub(super) struct Settled {
 pub(super) enum BackendSource {
     Managed,
     Shared,
+    /// Those of someone else's load balancer.
+    Host,
 }
 
 impl Settled {
@@ -72,8 +74,19 @@ impl<'a> Group<'a> {
     /// Unset if no member takes part.
     pub fn settle(&self) -> Result<Option<Settled>, Halt> {
         let Some(first) = self.parties.first() else { return Ok(None) };
+        let settled = match self.context.lodging {
+            Some(lodging) => self.settle_as_guests(lodging)?,
+            None => self.settle_as_owners(&first.used.class)?,
+        };
+        self.check_target_ids(&settled)?;
+        self.check_address_families(&settled)?;
+        self.check_target_quota(&settled)?;
+        Ok(Some(settled))
+    }
+
+    fn settle_as_owners(&self, class: &ClassWishes) -> Result<Settled, Halt> {
         let live = self.context.live_alb();
-        let alb = self.alb(&first.used.class)?;
+        let alb = self.alb(class)?;
         let security_group_ids = self.agree(
             keys::SECURITY_GROUPS,
             |used| used.wishes.security_group_ids.as_ref(),
@@ -93,7 +106,7 @@ impl<'a> Group<'a> {
         )?;
         let is_shielded =
             live.and_then(|live| live.shield.as_ref()).map(|now| matches!(now, Shield::Protected { .. }));
-        let settled = Settled {
+        Ok(Settled {
             backend_source: self.backend_source(security_group_ids)?,
             security_group_ids: security_group_ids.cloned(),
             ssl_redirect,
@@ -103,11 +116,7 @@ impl<'a> Group<'a> {
             shield: self.agree(keys::SHIELD, |used| used.wishes.shield, |on| is_shielded == Some(*on))?,
             frontend: self.frontend(&alb)?,
             alb,
-        };
-        self.check_target_ids(&settled)?;
-        self.check_address_families(&settled)?;
-        self.check_target_quota(&settled)?;
-        Ok(Some(settled))
+        })
     }
 
     fn alb(&self, class: &ClassWishes) -> Result<LoadBalancer, Halt> {
@@ -288,6 +297,20 @@ impl<'a> Group<'a> {
         Ok(())
     }
 
+    /// The party to refuse when together they pass a limit: the last of those that have grown.
+    pub fn overflowing<'g>(
+        &self,
+        parties: impl Iterator<Item = &'g Party<'a>>,
+        size: impl Fn(&Contribution) -> usize,
+        limit: usize,
+    ) -> Option<&'g Party<'a>> {
+        parties.max_by_key(|party| {
+            let has_grown = size(party.used) > party.last_good.map_or(0, &size);
+            let has_new_group = party.used.targets.values().any(|one| self.live_family(one).is_none());
+            (size(party.used) > limit, has_grown, has_new_group)
+        })
+    }
+
     fn check_target_quota(&self, settled: &Settled) -> Result<(), Halt> {
         let serving = || self.parties.iter().filter(|party| settled.serves(party.used));
         let count = serving().flat_map(|party| party.used.target_groups()).collect::<BTreeSet<_>>().len();
@@ -295,16 +318,8 @@ impl<'a> Group<'a> {
             return Ok(());
         }
         let size = |used: &Contribution| used.target_groups().unique().count();
-        let novelty = |party: &&Party| {
-            let has_grown = size(party.used) > party.last_good.map_or(0, size);
-            let is_alone_too_many = size(party.used) > MAX_TARGET_GROUPS;
-            (
-                is_alone_too_many,
-                has_grown,
-                party.used.targets.values().any(|one| self.live_family(one).is_none()),
-            )
-        };
-        let overflowing = serving().max_by_key(novelty).map(|party| &party.used.ingress);
+        let overflowing =
+            self.overflowing(serving(), size, MAX_TARGET_GROUPS).map(|party| &party.used.ingress);
         let fault = Fault::new(
             format!(
                 "with it the ALB would have more than the {MAX_TARGET_GROUPS} target groups that AWS allows"

@@ -4,6 +4,7 @@ mod auth;
 mod backend;
 mod conditions;
 mod frontend;
+mod guest;
 mod limits;
 mod policy;
 mod ports;
@@ -15,7 +16,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use albatross_api::{IngressClassParams, IngressClassParamsSpec, KeyValue};
-use albatross_model::{Facts, ObjectName, Observed, Settings, StackId, Tags};
+use albatross_model::{Facts, ObjectName, Settings, StackId, Tags};
 use k8s_openapi::api::networking::v1::{Ingress, IngressServiceBackend, IngressSpec};
 use kube::ResourceExt;
 
@@ -24,7 +25,7 @@ pub(super) use policy::group_trespass;
 
 use super::contribution::{Contribution, Targets};
 use super::keys::{self, TABLE};
-use super::{CLASS_ANNOTATION, Context, Member, class};
+use super::{CLASS_ANNOTATION, Class, Context, ExistingListeners, Member, class, classify};
 use crate::annotations::{Annotations, Grammar, Key, Map};
 use crate::{Controls, Fault, ObjectKind, ObjectRef, Objects, Place, Problem, Report, Stop, tags};
 
@@ -78,15 +79,20 @@ pub fn lint(
     objects: &dyn Objects,
 ) -> Vec<Problem> {
     let member = Member { ingress, params, last_good: None, held: None };
-    let is_alone = !ingress.annotations().contains_key(super::GROUP_NAME_ANNOTATION)
-        && params.is_none_or(|params| params.spec.group.is_none());
-    let features = match is_alone {
-        true => Features::of(std::slice::from_ref(&member)),
-        false => Features { frontend_nlb: true, own_security_groups: true },
+    let stack = match classify(ingress, objects, settings) {
+        Class::Ours(membership) => membership.stack,
+        _ => StackId::Ingress(ObjectName::of(&ingress.metadata)),
     };
-    let stack = StackId::Ingress(ObjectName::of(&ingress.metadata));
+    let features = match stack {
+        StackId::Group(_) => Features { frontend_nlb: true, own_security_groups: true },
+        _ => Features::of(std::slice::from_ref(&member)),
+    };
+    let existing = ExistingListeners::of(&stack, objects);
+    let (facts, live) =
+        (Facts::default(), existing.as_ref().map(ExistingListeners::assumed).unwrap_or_default());
+    let lodging = existing.and_then(|existing| existing.find(&live).ok());
     let context =
-        Context { settings, stack: &stack, objects, facts: &Facts::default(), live: &Observed::default() };
+        Context { settings, stack: &stack, objects, facts: &facts, live: &live, lodging: lodging.as_ref() };
     let report = Report::default();
     build(context, features, &member, &report);
     report.into_problems()
@@ -139,19 +145,24 @@ impl Builder<'_> {
         self.own.warn_of_unknown(&TABLE);
         let controls = Controls::read(ObjectKind::Ingress, &self.ingress.metadata);
         controls.problems.into_iter().for_each(|problem| self.report.add(problem));
-        self.warn_of_ignored();
-        self.check_class_policy();
 
         let mut built = Contribution {
             ingress: self.own.object.name.to_string(),
             order: self.own.take(&keys::GROUP_ORDER, class::order(&self.own)).unwrap_or_default(),
-            wishes: self.wishes(),
-            class: self.class_wishes(),
+
             tags: self.tags(None),
             ..Contribution::default()
         };
-        self.add_ports(&mut built);
-        built.frontend = self.frontend_wishes(&built.ports);
+        if let Some(lodging) = self.context.lodging {
+            self.report_the_owners_settings();
+            built.ports = self.guest_ports(lodging);
+        } else {
+            self.warn_of_ignored();
+            self.check_class_policy();
+            (built.wishes, built.class) = (self.wishes(), self.class_wishes());
+            self.add_ports(&mut built);
+            built.frontend = self.frontend_wishes(&built.ports);
+        }
         let has_https = built.ports.values().any(|port| port.is_https);
         built.routes = self.routes(has_https);
         built.default_backend = (self.spec.default_backend.as_ref())

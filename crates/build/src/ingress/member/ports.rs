@@ -41,7 +41,7 @@ impl Builder<'_> {
         non_empty(&self.class.prefix_lists_ids).or_else(|| non_empty(&self.class.legacy_prefix_lists_ids))
     }
 
-    fn listen_ports(&self, listed: ListenPorts) -> Result<BTreeMap<u16, Port>, Fault> {
+    pub(super) fn listen_ports(&self, listed: ListenPorts) -> Result<BTreeMap<u16, Port>, Fault> {
         const FIX: &str = r#"write it as in [{"HTTP":80},{"HTTPS":443}]"#;
         let mut ports = BTreeMap::new();
         for (protocol, number) in listed.into_iter().flatten() {

@@ -27,10 +27,16 @@ use self::steps::Steps;
 use super::draft::Draft;
 use crate::{HoldReason, Op};
 
+const LAST_PRIORITY: u16 = 50_000;
+
 /// What the listeners of one load balancer share.
 pub struct Router<'a> {
     /// How many more rules fit, if the quota is known and the wanted rules fit it.
     room: Option<usize>,
+    /// No rule gets a later priority.
+    last_priority: u16,
+    /// What is full when there is no room, and what to do about it.
+    limit: (&'static str, &'static str),
     /// The IDs of the target groups that this plan attaches.
     staged: BTreeSet<&'a str>,
     /// A rule for which there was no room.
@@ -56,7 +62,21 @@ impl<'a> Router<'a> {
         let quota =
             draft.policy.learnt.rule_quota.map(|quota| quota.max(used)).filter(|quota| needed() <= *quota);
         let room = quota.map(|quota| quota - used);
-        Self { room, staged: BTreeSet::new(), starved: None, expendable: None, is_moving: false }
+        let fix = "raise the quota \"Rules per Application Load Balancer\"";
+        Self::limited(room, LAST_PRIORITY, ("the load balancer is at its quota of rules", fix))
+    }
+
+    /// For one listener that has only the priorities from 1 to `places`, `used` of them taken, and that
+    /// may need `more`. Where that is tight, it is treated as a quota.
+    pub fn within(places: usize, used: usize, more: usize) -> Self {
+        let room = (places < 5 * (used + more + 2)).then(|| places.saturating_sub(used));
+        let limit = ("the class's range of priorities is full", "widen its albatross/priority-range");
+        Self::limited(room, u16::try_from(places).unwrap_or(LAST_PRIORITY), limit)
+    }
+
+    fn limited(room: Option<usize>, last_priority: u16, limit: (&'static str, &'static str)) -> Self {
+        let staged = BTreeSet::new();
+        Self { room, last_priority, limit, staged, starved: None, expendable: None, is_moving: false }
     }
 
     /// Plans the way from a listener's live `rules` and `default` action to the model's.
@@ -75,8 +95,7 @@ impl<'a> Router<'a> {
     /// At the quota, with no safe step left, gives something up. Says whether that is the `old` listeners.
     pub fn make_room(self, draft: &mut Draft, old: &[&LiveListener]) -> bool {
         let Some(starved) = self.starved.filter(|_| !self.is_moving) else { return false };
-        let full = "the load balancer is at its quota of rules";
-        let fix = "raise the quota \"Rules per Application Load Balancer\"";
+        let (full, fix) = self.limit;
         if old.iter().any(|listener| !listener.rules.is_empty()) {
             let message = format!(
                 "{full}, so its old listeners go before the new ones have their rules; {fix} to avoid this"

@@ -14,10 +14,6 @@ use crate::Op;
 use crate::stack::draft::Draft;
 use crate::stack::tags;
 
-const LAST_PRIORITY: u16 = 50_000;
-/// Upstream parks obsolete rules at the very end, where no new rule fits behind them.
-const CROWDED_PRIORITY: u16 = 40_000;
-
 pub struct Steps<'s, 'a> {
     draft: &'s mut Draft<'a>,
     router: &'s mut Router<'a>,
@@ -273,11 +269,12 @@ impl<'s, 'a> Steps<'s, 'a> {
             changes.extend(cold.iter().map(|cold| (change, cold.id)));
         } else if self.listener.protocol.is_http() && self.router.room.is_none() {
             for cold in cold {
-                let free = (1..=LAST_PRIORITY).rev().find(|priority| self.used_priorities.insert(*priority));
+                let last = self.router.last_priority;
+                let free = (1..=last).rev().find(|priority| self.used_priorities.insert(*priority));
                 let key = ResourceKey::new(ResourceKind::Rule, format!("{}:warm-up", self.listener.port));
                 let spec = Rule {
                     listener: Token::to(&self.key.id),
-                    priority: free.unwrap_or(LAST_PRIORITY),
+                    priority: free.unwrap_or(last),
                     actions: vec![Action::forward_to(cold.token.clone())],
                     conditions: staging::warm_up_conditions(),
                     transforms: Vec::new(),
@@ -347,7 +344,9 @@ impl<'s, 'a> Steps<'s, 'a> {
 
     fn append(&mut self, index: usize) {
         let last = |table: &Table| table.slots.last().map_or(0, |slot| slot.priority);
-        if last(&self.table) > CROWDED_PRIORITY {
+        // Upstream parks obsolete rules at the very end, where no new rule fits behind them.
+        let crowded = self.router.last_priority - self.router.last_priority / 5;
+        if last(&self.table) >= crowded && usize::from(last(&self.table)) > self.table.slots.len() {
             self.set_priorities((0..self.table.slots.len()).zip(1..).collect());
         }
         let wanted = &self.table.wanted[index];
@@ -379,7 +378,9 @@ impl<'s, 'a> Steps<'s, 'a> {
         let Table { wanted, slots, .. } = &self.table;
         let rank = |at: &usize| slots[*at].wanted.filter(|index| placed.contains(index));
         let order = (0..slots.len()).sorted_by_key(|at| rank(at).unwrap_or(usize::MAX)).collect_vec();
-        if !self.table.is_rerouted_by(&order) {
+        // With no room to create a rule, an obsolete one may be fit for rewriting once it stands behind.
+        let may_help = self.router.starved.is_some() && self.taken.is_empty() && !order.is_sorted();
+        if !may_help && !self.table.is_rerouted_by(&order) {
             return;
         }
         // Moving a rule makes its resource tag stale. Until those are mended the last rule stays one place
@@ -403,7 +404,10 @@ impl<'s, 'a> Steps<'s, 'a> {
         self.set_priorities(numbered);
     }
 
-    fn set_priorities(&mut self, numbered: Vec<(usize, u16)>) {
+    fn set_priorities(&mut self, mut numbered: Vec<(usize, u16)>) {
+        if numbered.iter().any(|(_, priority)| *priority > self.router.last_priority) {
+            numbered.iter_mut().zip(1..).for_each(|((_, priority), dense)| *priority = dense);
+        }
         let mut priorities = Vec::new();
         for (at, priority) in numbered {
             let slot = &mut self.table.slots[at];
