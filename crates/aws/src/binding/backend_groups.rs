@@ -51,7 +51,7 @@ impl Backends {
             "authorizing securityGroup ingress"
         );
         let request = self.aws.ec2().authorize_security_group_ingress().group_id(group);
-        let send = || request.clone().set_ip_permissions(write_rules(rules, Some(rules::MARKER))).send();
+        let send = || request.clone().set_ip_permissions(write_rules(rules)).send();
         self.aws.call(Call::ec2("AuthorizeSecurityGroupIngress", group), send).await.map(drop)
     }
 
@@ -63,7 +63,7 @@ impl Backends {
             "revoking securityGroup ingress"
         );
         let request = self.aws.ec2().revoke_security_group_ingress().group_id(group);
-        let send = || request.clone().set_ip_permissions(write_rules(rules, None)).send();
+        let send = || request.clone().set_ip_permissions(write_rules(rules)).send();
         self.aws.call(Call::ec2("RevokeSecurityGroupIngress", group), send).await.map(drop)
     }
 
@@ -105,12 +105,13 @@ fn read_rules(groups: Vec<sdk::SecurityGroup>) -> GroupRules {
     groups.iter().filter_map(|group| Some((group.group_id()?.to_owned(), of_group(group)))).collect()
 }
 
-fn write_rules(rules: &[Rule], description: Option<&str>) -> Option<Vec<sdk::IpPermission>> {
+/// A revocation names the description too, as upstream's does. AWS has no need of it, but moto has.
+fn write_rules(rules: &[Rule]) -> Option<Vec<sdk::IpPermission>> {
     let permission = |rule: &Rule| Permission {
         protocol: rule.flow.protocol.to_string().to_lowercase(),
         from_port: Some(rule.from_port.into()),
         to_port: Some(rule.to_port.into()),
         source: rule.flow.source.clone(),
     };
-    Some(rules.iter().map(|rule| write_permission(&permission(rule), description)).collect())
+    Some(rules.iter().map(|rule| write_permission(&permission(rule), Some(rules::MARKER))).collect())
 }
