@@ -83,10 +83,9 @@ impl Moto {
 
 #[tokio::test]
 async fn an_ingress_is_created_edited_and_deleted_against_moto() {
-    let world = World::setup().nodes(1).replicas(0).start().await;
+    let world = World::setup().nodes(0).replicas(0).start().await;
     let moto = must(Moto::start(&world.scratch).await);
     let (vpc, instance) = moto.set_scene().await;
-    world.delete("node/node-0").await;
     let provider = json!({"providerID": format!("aws:///{}b/{instance}", aws_sim::REGION)});
     world
         .apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "moto"}, "spec": provider}))

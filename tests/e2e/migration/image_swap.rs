@@ -1,6 +1,6 @@
 //! albatross with only what upstream was given: its RBAC rules, arguments, webhooks and IAM policies.
 
-use aws_sim::Policy;
+use aws_sim::{Policy, Service};
 
 use super::scene;
 use crate::harness::*;
@@ -60,7 +60,11 @@ async fn a_frontend_nlb_deploys_under_the_iam_policy_of_kops() {
     let kops = after_an_image_swap()
         .aws(|aws| aws.policy = Policy::Kops { cluster: CLUSTER_NAME.to_owned() })
         .arg(&format!("--default-tags=KubernetesCluster={CLUSTER_NAME}"));
-    a_frontend_nlb_comes_and_goes(&kops.start().await).await;
+    let world = kops.start().await;
+    let tag = json!({"Key": "KubernetesCluster", "Value": CLUSTER_NAME});
+    let as_kops_tags_it = json!({"ResourceId": [world.network.node_security_group], "Tag": [tag]});
+    world.aws.call(Service::Ec2, "CreateTags", as_kops_tags_it).unwrap();
+    a_frontend_nlb_comes_and_goes(&world).await;
 }
 
 fn assert_nothing_was_denied(world: &World) {

@@ -2,6 +2,7 @@
 //!
 //! The tests that run upstream itself need the path of its binary in `UPSTREAM_CONTROLLER`.
 
+mod checkpoints;
 mod comparison;
 mod image_swap;
 mod scene;
