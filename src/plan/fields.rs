@@ -70,7 +70,13 @@ impl Fields {
         Self(all)
     }
 
-    pub fn changes_to(&self, after: &Self) -> Vec<FieldChange> {
+    /// Whether the resource with this ARN or ID is there.
+    pub fn has(&self, id: &str) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Fields name their resource if several changed, or if `labelled`.
+    pub fn changes_to(&self, after: &Self, labelled: bool) -> Vec<FieldChange> {
         let nothing = Resource::default();
         let mut by_resource = Vec::new();
         for id in self.0.keys().merge(after.0.keys()).dedup() {
@@ -82,7 +88,7 @@ impl Fields {
             });
             by_resource.extend(old.or(new).filter(|_| !changes.is_empty()).map(|one| (&one.label, changes)));
         }
-        if by_resource.len() > 1 {
+        if labelled || by_resource.len() > 1 {
             by_resource.sort_by_key(|(label, _)| *label);
             for (label, changes) in &mut by_resource {
                 changes.iter_mut().for_each(|change| change.field = format!("{label}: {}", change.field));

@@ -129,15 +129,17 @@ impl StackReport {
         settings: &Arc<Settings>,
     ) -> Self {
         let first = security_groups(&observed);
+        let at_first = Fields::of(&observed);
         let (mut last, mut before) = (first.clone(), Fields::of(&observed));
         let mut changes = Vec::new();
         let states = albatross_plan::replay(observed, &plan.changes, Policy::new(settings.clone()));
         for (change, state) in plan.changes.iter().zip(states) {
             let (action, after) = (change.op.action(), Fields::of(&state));
-            let mut fields = before.changes_to(&after);
+            let mut fields = before.changes_to(&after, matches!(change.op, Op::SetRulePriorities { .. }));
             if fields.is_empty() && sends_credentials(&change.op) {
                 fields.push(FieldChange::hidden("OIDC credentials"));
             }
+            let is_temporary = matches!(&change.op, Op::DeleteRule { arn } if !at_first.has(arn));
             // A deleted rule's ID may be that of another rule in the model.
             let effect = Effect::of(action);
             let origins = stack.origins.get(&change.resource).filter(|_| effect != Effect::Delete);
@@ -148,7 +150,7 @@ impl StackReport {
                     Op::Wait { wait } => format!("for {wait}"),
                     _ => change.resource.to_string(),
                 },
-                destructive: change.destructive,
+                destructive: change.destructive && !is_temporary,
                 ingresses: origins.into_iter().flatten().map(ToString::to_string).collect(),
                 fields,
             });

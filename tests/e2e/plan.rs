@@ -76,7 +76,7 @@ async fn it_foretells_exactly_the_writes_of_a_creation_an_edit_and_a_deletion() 
         "Ingress group site",
         "(Ingress default/shop) ~ healthCheckConfig.path / -> /ready",
         "~ tags.team a -> b",
-        "~ priority 1 -> 2",
+        "~ rule for path /* on 80: priority 1 -> ",
         "+ conditions path /api | /api/*",
         "[destructive] - ingress tcp 80 from 0.0.0.0/0",
         "1 destructive; 2 stacks checked.",

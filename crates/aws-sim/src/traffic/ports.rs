@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 
 use super::reach::{Arrival, Delivery, Path, rotation, weights};
@@ -77,6 +77,10 @@ impl Turns {
         arrival: &Arrival,
         groups: &[(String, u32)],
     ) -> Option<Delivery> {
+        self.enter(cx, arrival, self.pick(groups)?)
+    }
+
+    fn pick<'a>(&self, groups: &'a [(String, u32)]) -> Option<&'a String> {
         // Multiples of the golden ratio fill an interval evenly from the start, so a few requests show the
         // weights.
         let point = (self.next(format!("{groups:?}")) as f64 * 0.618_033_988_75).fract();
@@ -85,6 +89,10 @@ impl Turns {
             rest -= f64::from(*weight);
             rest < 0.0
         })?;
+        Some(arn)
+    }
+
+    fn enter(&self, cx: &mut Context, arrival: &Arrival, arn: &String) -> Option<Delivery> {
         check_health(cx, arn);
         let (balancer, group) =
             (cx.account.load_balancer_at(&arrival.dns_name)?, cx.account.target_groups.get(arn)?);
@@ -104,20 +112,35 @@ struct Reception {
     tls: Option<Offer>,
     /// An Application Load Balancer has none yet: it picks one for each request.
     backend: Option<SocketAddr>,
+    /// What the backend gets before the client's bytes.
+    preface: Vec<u8>,
 }
 
 fn receive(cx: &mut Context, turns: &Turns, arrival: Arrival) -> Option<Reception> {
     let (balancer, listener) = arrival.listener(cx).ok()?;
     let tls = Offer::of(cx.account, balancer, listener);
     if balancer.is_application() {
-        return Some(Reception { arrival, tls, backend: None });
+        return Some(Reception { arrival, tls, backend: None, preface: Vec::new() });
     }
     let groups = weights(listener.default_actions.last()?);
-    match turns.dispatch(cx, &arrival, &groups)? {
-        Delivery::Backend(backend) => Some(Reception { arrival, tls, backend: Some(backend) }),
+    let arn = turns.pick(&groups)?;
+    let proxied = cx.account.target_groups.get(arn)?.attributes.get("proxy_protocol_v2.enabled");
+    let preface = if proxied.is_some_and(|on| on == "true") { proxy_header(&arrival) } else { Vec::new() };
+    match turns.enter(cx, &arrival, arn)? {
+        Delivery::Backend(backend) => Some(Reception { arrival, tls, backend: Some(backend), preface }),
         Delivery::Balancer(onward) => receive(cx, turns, onward),
         Delivery::Dropped | Delivery::Refused => None,
     }
+}
+
+/// A PROXY protocol version 2 header. The client's port and the load balancer's address are left zero.
+fn proxy_header(arrival: &Arrival) -> Vec<u8> {
+    let (family, client) = match arrival.client.address {
+        IpAddr::V4(address) => (0x11, address.octets().to_vec()),
+        IpAddr::V6(address) => (0x21, address.octets().to_vec()),
+    };
+    let ends = [&client[..], &vec![0; client.len()], &[0, 0], &arrival.port.to_be_bytes()].concat();
+    [&b"\r\n\r\n\0\r\nQUIT\n\x21"[..], &[family, 0, ends.len() as u8], &ends].concat()
 }
 
 fn receive_at(shared: &Shared, entrance: &Entrance) -> Option<Reception> {
@@ -154,7 +177,9 @@ async fn carry(
         return http::serve(http::Connection { shared, arrival: reception.arrival, client_subject }, stream)
             .await;
     };
-    if let Ok(mut backend) = TcpStream::connect(backend).await {
+    if let Ok(mut backend) = TcpStream::connect(backend).await
+        && backend.write_all(&reception.preface).await.is_ok()
+    {
         // Either side may hang up at any time.
         _ = tokio::io::copy_bidirectional(&mut stream, &mut backend).await;
     }
