@@ -1,8 +1,8 @@
 //! An NLB in front of the ALB.
 
-use aws_sim::{Policy, Service, tags};
+use aws_sim::{Policy, Service};
 
-use super::annotated;
+use super::{annotated, open_group};
 use crate::harness::*;
 
 #[tokio::test]
@@ -10,10 +10,11 @@ async fn a_frontend_nlb_carries_requests_to_the_port_that_it_is_mapped_to() {
     let setup = World::setup().arg(&format!("--default-tags=KubernetesCluster={CLUSTER_NAME}"));
     let world = setup.aws(|aws| aws.policy = Policy::Kops { cluster: CLUSTER_NAME.into() }).start().await;
     world.apps(&["web"]).await;
-    let door = world.aws.add_security_group(&world.network.vpc_id, "door", tags([("Name", "door")])).unwrap();
-    let open = json!({"GroupId": door, "IpPermissions": [
-        {"IpProtocol": "tcp", "FromPort": 9000, "ToPort": 9000, "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}]});
-    world.aws.call(Service::Ec2, "AuthorizeSecurityGroupIngress", open).unwrap();
+    open_group(&world, "door", 9000, "0.0.0.0/0");
+    // kOps tags its nodes' group so, and its policy allows backend rules only there.
+    let tag = json!({"Key": "KubernetesCluster", "Value": CLUSTER_NAME});
+    let tagging = json!({"ResourceId": [world.network.node_security_group], "Tag": [tag]});
+    world.aws.call(Service::Ec2, "CreateTags", tagging).unwrap();
     let (subnet, address) = (&world.network.public_subnets[0], world.aws.add_elastic_ip());
     let nlb_settings = [
         ("enable-frontend-nlb", "true"),

@@ -1,12 +1,13 @@
 //! The effect in AWS, and on real requests, of each thing that an Ingress can ask for.
 
 mod authentication;
+mod existing_listener;
 mod frontend_nlb;
 mod routing;
 mod settings;
 mod tls;
 
-use aws_sim::CertificateSpec;
+use aws_sim::{CertificateSpec, Service, tags};
 
 use crate::harness::*;
 
@@ -18,4 +19,14 @@ fn secure(world: &World, name: &str) -> Ingress {
 
 fn annotated(ingress: Ingress, pairs: &[(&str, &str)]) -> Ingress {
     pairs.iter().fold(ingress, |ingress, (key, value)| ingress.annotation(key, value))
+}
+
+/// Makes a security group by hand, with a `Name` tag, that lets a CIDR in to a port. Returns its ID.
+fn open_group(world: &World, name: &str, port: u16, cidr: &str) -> String {
+    let id = world.aws.add_security_group(&world.network.vpc_id, name, tags([("Name", name)])).unwrap();
+    let permission =
+        json!({"IpProtocol": "tcp", "FromPort": port, "ToPort": port, "IpRanges": [{"CidrIp": cidr}]});
+    let rule = json!({"GroupId": id, "IpPermissions": [permission]});
+    world.aws.call(Service::Ec2, "AuthorizeSecurityGroupIngress", rule).unwrap();
+    id
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use aws_sim::{Policy, Service, tags};
+use aws_sim::Policy;
 
-use super::{annotated, secure};
+use super::{annotated, open_group, secure};
 use crate::harness::*;
 
 #[tokio::test]
@@ -103,11 +103,7 @@ async fn cidrs_prefix_lists_and_then_a_users_own_security_group_decide_who_gets_
     assert!(world.send(&from("203.0.113.1")).await.is_err());
     world.second_pass_writes_nothing().await;
 
-    let door =
-        world.aws.add_security_group(&world.network.vpc_id, "door", tags([("Name", "front-door")])).unwrap();
-    let open = json!({"GroupId": door, "IpPermissions": [
-        {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "IpRanges": [{"CidrIp": "203.0.113.0/24"}]}]});
-    world.aws.call(Service::Ec2, "AuthorizeSecurityGroupIngress", open).unwrap();
+    let door = open_group(&world, "front-door", 80, "203.0.113.0/24");
     let own = [("security-groups", "front-door"), ("manage-backend-security-group-rules", "true")];
     world.apply(annotated(shop(), &own)).await;
     world.reaches(&from("203.0.113.1"), "web").await;

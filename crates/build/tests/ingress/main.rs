@@ -4,6 +4,7 @@ mod classes;
 mod containment;
 mod effects;
 mod grammars;
+mod guests;
 mod listeners;
 mod network;
 mod params;

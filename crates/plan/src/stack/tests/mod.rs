@@ -1,4 +1,5 @@
 mod cloud;
+mod guests;
 mod histories;
 mod load_balancers;
 mod resources;
