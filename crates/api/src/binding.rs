@@ -5,7 +5,6 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 
 use crate::Networking;
 
@@ -111,79 +110,37 @@ pub struct ServiceRef {
     pub port: IntOrString,
 }
 
-/// Whether traffic goes to node ports (`instance`) or straight to Pods (`ip`).
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum TargetType {
-    Instance,
-    Ip,
+keywords! {
+    "lowercase",
+    /// Whether traffic goes to node ports (`instance`) or straight to Pods (`ip`).
+    pub enum TargetType {
+        Instance,
+        Ip,
+    }
 }
 
-/// The address family of a target group.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum IpFamily {
-    #[default]
-    Ipv4,
-    Ipv6,
+keywords! {
+    "lowercase",
+    /// The address family of a target group.
+    #[derive(Default)]
+    pub enum IpFamily {
+        #[default]
+        Ipv4,
+        Ipv6,
+    }
 }
 
-/// The protocol of a target group.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub enum TargetGroupProtocol {
-    Http,
-    Https,
-    Tcp,
-    Tls,
-    Udp,
-    TcpUdp,
-    Quic,
-    TcpQuic,
+keywords! {
+    "SCREAMING_SNAKE_CASE",
+    /// The protocol of a target group.
+    pub enum TargetGroupProtocol {
+        Http,
+        Https,
+        Tcp,
+        Tls,
+        Udp,
+        TcpUdp,
+        Quic,
+        TcpQuic,
+    }
 }

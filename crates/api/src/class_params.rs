@@ -6,7 +6,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 
 use crate::TargetType;
 
@@ -95,51 +94,23 @@ pub struct IngressGroup {
     pub name: String,
 }
 
-/// Whether a load balancer can be reached from the internet.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Scheme {
-    Internal,
-    InternetFacing,
+keywords! {
+    "kebab-case",
+    /// Whether a load balancer can be reached from the internet.
+    pub enum Scheme {
+        Internal,
+        InternetFacing,
+    }
 }
 
-/// The address families of a load balancer.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum IpAddressType {
-    Ipv4,
-    Dualstack,
-    DualstackWithoutPublicIpv4,
+keywords! {
+    "kebab-case",
+    /// The address families of a load balancer.
+    pub enum IpAddressType {
+        Ipv4,
+        Dualstack,
+        DualstackWithoutPublicIpv4,
+    }
 }
 
 /// Subnets, either by ID or by tags.

@@ -3,7 +3,6 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 
 /// Traffic to allow in the security groups of the targets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,27 +71,13 @@ pub struct NetworkingPort {
     pub port: Option<IntOrString>,
 }
 
-/// The protocol of a port.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Display,
-    EnumString,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-)]
-#[serde(rename_all = "UPPERCASE")]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum NetworkingProtocol {
-    #[default]
-    Tcp,
-    Udp,
+keywords! {
+    "UPPERCASE",
+    /// The protocol of a port.
+    #[derive(Default)]
+    pub enum NetworkingProtocol {
+        #[default]
+        Tcp,
+        Udp,
+    }
 }

@@ -1,5 +1,6 @@
 //! TargetGroupBindings that users make, for target groups and load balancers of their own.
 
+mod churn;
 mod gates;
 mod placement;
 mod resilience;

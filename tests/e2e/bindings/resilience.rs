@@ -173,3 +173,24 @@ async fn an_instance_that_aws_refuses_keeps_out_no_other() {
     world.delete("node/node-0").await;
     ready(&world, "web").await;
 }
+
+#[tokio::test]
+async fn resources_too_new_for_aws_to_show_are_waited_for_without_alarm() {
+    let world = World::setup().arg("--aws-read-lag=60s").start().await;
+    let alb = Alb::new(&world, "site", "ip");
+    world.apps(&["web"]).await;
+    world.pods("web", 1).await;
+    let faults = [
+        ("DescribeTargetHealth", "TargetGroupNotFound"),
+        ("RegisterTargets", "TargetGroupNotFound"),
+        ("AuthorizeSecurityGroupIngress", "InvalidGroup.NotFound"),
+    ]
+    .map(|(action, code)| world.aws.inject(Fault::fail(code).on(action).times(2)));
+    world.apply(alb.binding("web", 8080)).await;
+
+    world.event("tgb/web", "SuccessfullyReconciled").await;
+    assert_eq!(faults.map(|fault| fault.hits()), [2; 3]);
+    world.serves(&alb.dns_name, "/", "web").await;
+    assert_eq!(world.events("tgb/web").await.len(), 1);
+    assert_eq!(world.errors(), [] as [Value; 0]);
+}

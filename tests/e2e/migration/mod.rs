@@ -6,6 +6,7 @@ mod checkpoints;
 mod comparison;
 mod image_swap;
 mod scene;
+mod services;
 mod takeover;
 
 use std::io::Write;

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::claims::{CATEGORY, FAILED};
 use super::ledger::{Discovery, Group, Wakes};
-use super::state::Problem;
+use super::state::{LAG_RETRY, Problem};
 use super::{Controller, Shared};
 
 /// Bindings that are made or deleted together then move a port range once.
@@ -76,12 +76,12 @@ impl Shared {
 
     pub(super) async fn run_job(&self, job: &Job) -> Result<Outcome, Failure> {
         let result = match job {
-            Job::Discover => self.discover().await,
+            Job::Discover => self.discover().await.map(|()| Outcome::Done),
             Job::Group(id) => self.sync_group(id).await,
         };
         let wakes = self.ledger.lock().after_pass();
         self.follow(wakes);
-        result.map_or_else(|problem| problem.retry(CATEGORY), |()| Ok(Outcome::Done))
+        result.or_else(|problem| problem.retry(CATEGORY))
     }
 
     async fn discover(&self) -> Result<(), Problem> {
@@ -98,7 +98,7 @@ impl Shared {
         Ok(())
     }
 
-    async fn sync_group(&self, id: &str) -> Result<(), Problem> {
+    async fn sync_group(&self, id: &str) -> Result<Outcome, Problem> {
         let mut result = self.pass_over(id).await;
         if result.as_ref().is_err_and(|error| error.class == ErrorClass::Stale) {
             result = self.pass_over(id).await;
@@ -114,14 +114,16 @@ impl Shared {
         if let Ok(false) = result {
             if ledger.claimants(id).is_empty() {
                 ledger.groups.remove(id);
-                return Ok(());
+                return Ok(Outcome::Done);
             }
             let gone =
                 Problem::passing(FAILED, format!("the security group {id} of some targets no longer exists"));
             ledger.groups.entry(id.to_owned()).or_default().problem = Some(gone.clone());
             return Err(gone);
         }
-        problem.or(refusal).map_or(Ok(()), Err)
+        let awaits_source = ledger.groups.get(id).is_some_and(|group| group.missing_source.is_missing());
+        let outcome = if awaits_source { Outcome::RequeueAfter(LAG_RETRY) } else { Outcome::Done };
+        problem.or(refusal).map_or(Ok(outcome), Err)
     }
 
     /// Adds what is missing, then removes what is surplus. Returns whether the group exists.
@@ -140,7 +142,13 @@ impl Shared {
         }
         let problems =
             refused.iter().map(|(rule, error)| (rule.clone(), Problem::aws(FAILED, error))).collect();
-        self.with_group(id, |group| group.refused = problems);
+        self.with_group(id, |group| {
+            group.refused = problems;
+            let is_missing = group.refused.values().any(Problem::is_not_found);
+            if group.missing_source.may_be_lag(is_missing, self.backends.read_lag()) {
+                group.refused.retain(|_, problem| !problem.is_not_found());
+            }
+        });
 
         let revision = self.ledger.lock().revision;
         // A rule that stands in for one that is not there yet stays.

@@ -13,13 +13,10 @@ use parking_lot::Mutex;
 
 use super::Shared;
 use super::ledger::{Claim, Completeness};
-use super::state::{Problem, State};
+use super::state::{LAG_RETRY, Problem, State};
 
 pub(super) const FAILED: &str = "FailedNetworkReconcile";
 pub(super) const CATEGORY: &str = "backend_rules_error";
-/// EC2's reads can take this long to show a new address, so until then its absence is no fault.
-const INTERFACE_LAG: Duration = Duration::from_secs(10);
-const INTERFACE_RETRY: Duration = Duration::from_secs(1);
 
 /// An endpoint, and the group that guards it.
 struct Placed<'a> {
@@ -34,14 +31,14 @@ impl Shared {
         let Some(endpoints) = state.lock().endpoints(&binding) else { return Ok(Outcome::Done) };
         let (groups, completeness) = match &binding.spec.networking {
             Some(networking) if !networking.ingress.is_empty() => match self.place(&endpoints).await {
-                Ok(placed) => wants(networking, placed, &state),
+                Ok(placed) => wants(networking, placed, &state, self.backends.read_lag()),
                 Err(error) => (BTreeMap::new(), Completeness::Failed(Problem::aws(FAILED, &error))),
             },
             _ => (BTreeMap::new(), Completeness::Complete),
         };
         let outcome = match &completeness {
             Completeness::Complete => Ok(Outcome::Done),
-            Completeness::Waiting => Ok(Outcome::RequeueAfter(INTERFACE_RETRY)),
+            Completeness::Waiting => Ok(Outcome::RequeueAfter(LAG_RETRY)),
             Completeness::Failed(problem) => problem.retry(CATEGORY),
         };
         // Held across the entry, so that a deletion cannot withdraw the claim just before it is made.
@@ -97,6 +94,7 @@ fn wants(
     networking: &Networking,
     placed: Vec<Placed>,
     state: &Mutex<State>,
+    lag: Duration,
 ) -> (BTreeMap<String, Wants>, Completeness) {
     let mut groups = BTreeMap::<String, Wants>::new();
     let (mut mistake, mut unplaced) = (None, None);
@@ -119,9 +117,7 @@ fn wants(
         }
     }
 
-    let mut state = state.lock();
-    state.unplaced_since = unplaced.as_ref().map(|_| state.unplaced_since.unwrap_or_else(Instant::now));
-    let may_lag = state.unplaced_since.is_some_and(|since| since.elapsed() < INTERFACE_LAG);
+    let may_lag = state.lock().missing_interface.may_be_lag(unplaced.is_some(), lag);
     let completeness = match (unplaced, mistake) {
         (Some((_, Unplaced::NoInterface)), _) if may_lag => Completeness::Waiting,
         (Some((endpoint, why)), _) => {

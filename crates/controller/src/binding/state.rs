@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use albatross_api::TargetGroupBinding;
 use albatross_aws::binding::Written;
-use albatross_aws::{Priority, Urgency};
+use albatross_aws::{ErrorClass, Priority, Urgency};
 use albatross_plan::binding::{Endpoints, Registered, Target};
 use albatross_runtime::Failure;
 
@@ -15,6 +15,25 @@ use super::gates::Gates;
 
 /// A refusal needs a person, so asking again sooner would only fill the log and CloudTrail.
 const CALM_RETRY: Duration = Duration::from_secs(60);
+
+/// How often to look again for something that may only be too new for AWS to show.
+pub(super) const LAG_RETRY: Duration = Duration::from_millis(500);
+
+/// Since when AWS has said that something does not exist.
+#[derive(Default)]
+pub(super) struct Absence(Option<Instant>);
+
+impl Absence {
+    /// Notes whether it is missing now, and returns whether that may still be AWS's lag and no fault.
+    pub fn may_be_lag(&mut self, is_missing: bool, lag: Duration) -> bool {
+        self.0 = is_missing.then(|| self.0.unwrap_or_else(Instant::now));
+        self.0.is_some_and(|since| since.elapsed() < lag)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.0.is_some()
+    }
+}
 
 pub(super) struct State {
     uid: Option<String>,
@@ -42,8 +61,9 @@ pub(super) struct State {
     pub repairs: BTreeSet<Target>,
     /// Since when the target group has held exactly what is wanted.
     pub settled_at: Option<Instant>,
-    /// Since when some endpoint has had no network interface.
-    pub unplaced_since: Option<Instant>,
+    pub missing_group: Absence,
+    /// Of some endpoint's network interface.
+    pub missing_interface: Absence,
     pub gates: Gates,
 }
 
@@ -71,6 +91,8 @@ pub(super) struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Retry {
     Soon,
+    /// Soon too: what AWS cannot find may only be new.
+    NotFound,
     Calmly,
     /// Only a change to some object can help, and that wakes the binding.
     Never,
@@ -88,28 +110,32 @@ impl Problem {
     }
 
     pub fn aws(reason: &'static str, error: &albatross_aws::Error) -> Self {
-        // An instance that is not running yet is refused like one that never will be.
-        let is_temporary = error.is_temporary() || error.code == "InvalidTarget";
+        let retry = match error.class {
+            ErrorClass::NotFound => Retry::NotFound,
+            // An instance that is not running yet is refused like one that never will be.
+            _ if error.is_temporary() || error.code == "InvalidTarget" => Retry::Soon,
+            _ => Retry::Calmly,
+        };
         let hint = match error.code.as_str() {
             "TargetGroupNotFound" => ". Create the target group, or bind another in spec.targetGroupARN",
             _ => "",
         };
-        Self {
-            reason,
-            message: format!("{error}{hint}"),
-            retry: if is_temporary { Retry::Soon } else { Retry::Calmly },
-        }
+        Self { reason, message: format!("{error}{hint}"), retry }
     }
 
     pub fn kube(reason: &'static str, step: &str, error: &kube::Error) -> Self {
         Self::passing(reason, format!("cannot {step}: {}", albatross_runtime::error_chain(error)))
     }
 
+    pub fn is_not_found(&self) -> bool {
+        self.retry == Retry::NotFound
+    }
+
     /// What the queue should make of it.
     pub fn retry(&self, category: &'static str) -> Result<albatross_runtime::Outcome, Failure> {
         let failure = Failure::new(category, &self.message);
         match self.retry {
-            Retry::Soon => Err(failure),
+            Retry::Soon | Retry::NotFound => Err(failure),
             Retry::Calmly => Err(failure.retry_after(CALM_RETRY)),
             Retry::Never => Ok(albatross_runtime::Outcome::Done),
         }
@@ -134,7 +160,8 @@ impl State {
             removal_problem: None,
             repairs: BTreeSet::new(),
             settled_at: None,
-            unplaced_since: None,
+            missing_group: Absence::default(),
+            missing_interface: Absence::default(),
             gates: Gates::default(),
         }
     }

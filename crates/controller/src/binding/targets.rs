@@ -13,7 +13,7 @@ use albatross_runtime::{Failure, Key, Outcome, Priority, finalizer, metrics};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use super::state::{Problem, Progress, State};
+use super::state::{LAG_RETRY, Problem, Progress, State};
 use super::{NAME, Shared, is_deleting, service_of, some_of};
 
 const FAILED: &str = "FailedReconcile";
@@ -44,6 +44,10 @@ impl Shared {
                 (self.converge(key, &binding, &state, at_start).await, "reconcile_targetgroupbinding_error")
             }
         };
+        let is_missing = result.as_ref().is_err_and(Problem::is_not_found);
+        if state.lock().missing_group.may_be_lag(is_missing, self.backends.read_lag()) {
+            return Ok(Outcome::RequeueAfter(LAG_RETRY));
+        }
         let progress = result.unwrap_or_else(Progress::Failed);
         state.lock().progress = progress.clone();
 

@@ -11,7 +11,7 @@ use albatross_api::TargetGroupBinding;
 use albatross_plan::binding::rules::{self, Flow, LiveRules, Rule, RuleChanges, Wants, is_covered};
 use albatross_runtime::Key;
 
-use super::state::Problem;
+use super::state::{Absence, Problem};
 
 /// What one version of one binding wants.
 pub(super) struct Claim {
@@ -53,6 +53,8 @@ pub(super) struct Group {
     pub refused: BTreeMap<Rule, Problem>,
     /// Why the last pass could not read the group or revoke from it.
     pub problem: Option<Problem>,
+    /// Of the source of some rule.
+    pub missing_source: Absence,
     pub is_being_written: bool,
     pub written_at: Option<Instant>,
     /// Whether the last pass left something undone for want of other bindings' claims.
