@@ -71,6 +71,9 @@ async fn albatross_takes_over_without_a_write_and_hands_back() {
     println!("upstream converged the scene with {} writes", writes_of(&world, &first).len());
 
     let mark = world.aws.mark();
+    let plan =
+        world.cli(&["plan", "--deployment=kube-system/aws-load-balancer-controller", DEFAULT_TAGS]).await;
+    assert!(plan.code == Some(0) && plan.stdout.starts_with("No changes;"), "{}{}", plan.stdout, plan.stderr);
     let second = hand_over(&world, &theirs, &ours, albatross()).await;
     println!("albatross took over with {} writes", writes_of(&world, &second).len());
     world.wrote_nothing_since(mark);
