@@ -61,6 +61,14 @@ impl ControlPlane {
         self.pristine.restore().await
     }
 
+    /// Writes or deletes whole objects in etcd, past admission, by paths such as `pods/default/web-0`.
+    pub async fn store(
+        &self,
+        objects: impl Iterator<Item = (String, Option<serde_json::Value>)>,
+    ) -> Result<()> {
+        self.pristine.store(objects).await
+    }
+
     /// Kills the API server. Its data stays.
     pub fn stop_api_server(&self) {
         self.api_server.process.lock().take();

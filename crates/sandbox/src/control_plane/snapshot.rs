@@ -68,14 +68,30 @@ impl Snapshot {
         wait_for("the cluster to be wiped", PATIENCE, async || {
             let repairs = self.repairs(&read(&http, &self.etcd_url).await?);
             if !repairs.is_empty() {
-                let request = http.post(format!("{}/v3/kv/txn", self.etcd_url));
-                request.json(&json!({"success": repairs})).send().await?.error_for_status()?;
+                self.transact(&http, &repairs).await?;
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             ensure!(repairs.is_empty(), "{} objects differ", repairs.len());
             Ok(())
         })
         .await
+    }
+
+    pub(super) async fn store(&self, objects: impl Iterator<Item = (String, Option<Value>)>) -> Result<()> {
+        let request = |(path, object): (String, Option<Value>)| {
+            let key = BASE64_STANDARD.encode(format!("/registry/{path}"));
+            match object.map(|object| BASE64_STANDARD.encode(object.to_string())) {
+                Some(value) => json!({"request_put": {"key": key, "value": value}}),
+                None => json!({"request_delete_range": {"key": key}}),
+            }
+        };
+        self.transact(&http_client().build()?, &objects.map(request).collect::<Vec<_>>()).await
+    }
+
+    async fn transact(&self, http: &reqwest::Client, requests: &[Value]) -> Result<()> {
+        let request = http.post(format!("{}/v3/kv/txn", self.etcd_url));
+        request.json(&json!({"success": requests})).send().await?.error_for_status()?;
+        Ok(())
     }
 
     fn repairs(&self, now: &BTreeMap<String, String>) -> Vec<Value> {
