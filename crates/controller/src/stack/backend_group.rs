@@ -9,7 +9,7 @@ use albatross_model::{SecurityGroupToken, StackId};
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::Instant;
 
-use crate::Context;
+use crate::{Context, binding};
 
 /// Interfaces go within a minute of their load balancer. Past this, something that is not ours has it.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -41,8 +41,9 @@ impl BackendGroup {
     }
 
     /// Deletes the group if nothing of ours needs it. Returns false while that has to be tried again.
-    pub async fn collect(&self, context: &Context) -> Result<bool, Error> {
+    pub async fn collect(&self, context: &Context, bindings: &binding::Controller) -> Result<bool, Error> {
         let mut in_use_since = self.in_use_since.lock().await;
+        let is_first_try = in_use_since.is_none();
         let since = in_use_since.take().unwrap_or_else(Instant::now);
         if !self.is_unused(context).await? {
             return Ok(true);
@@ -53,6 +54,10 @@ impl BackendGroup {
         }
         match context.inventory.facts().release_backend_security_group().await {
             Err(error) if error.class == ErrorClass::InUse && since.elapsed() < PATIENCE => {
+                // A binding that went during a restart can leave a rule in a group that nothing leads to.
+                if is_first_try {
+                    bindings.collect_rules_from(&error.resource).await?;
+                }
                 *in_use_since = Some(since);
                 Ok(false)
             }

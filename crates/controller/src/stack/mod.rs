@@ -150,6 +150,6 @@ impl Stacks {
 
     /// Deletes the shared backend security group if nothing needs it.
     pub async fn collect_backend_group(&self) -> Result<bool, albatross_aws::Error> {
-        self.backend_group.collect(&self.context).await
+        self.backend_group.collect(&self.context, &self.deployer.binding_controller).await
     }
 }

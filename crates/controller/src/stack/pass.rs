@@ -217,6 +217,11 @@ impl<'a> Pass<'a> {
                 .into_iter()
                 .for_each(|owner| self.report.warn(&owner.object, reason, &message));
         }
+        for wait in outcome.waits.iter().filter(|wait| outcome.pending.contains(&wait.resource)) {
+            concerns(Some(&wait.resource))
+                .into_iter()
+                .for_each(|owner| self.report.wait(&owner.object, wait));
+        }
         self.report.held |= !outcome.holds.is_empty();
 
         let (lasting, passing): (Vec<_>, Vec<_>) =

@@ -1,6 +1,6 @@
 //! What a pass tells the owners of a stack, as events and gauges.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use albatross_runtime::Recorder;
@@ -20,6 +20,8 @@ type Warning = (String, &'static str, String);
 #[derive(Default)]
 pub(crate) struct Report {
     warnings: BTreeMap<Warning, ObjectReference>,
+    /// By the object's UID and the message.
+    waits: BTreeMap<(String, String), ObjectReference>,
     pub refused: usize,
     pub held: bool,
 }
@@ -29,12 +31,19 @@ impl Report {
         let uid = object.meta().uid.clone().unwrap_or_default();
         self.warnings.insert((uid, reason, message.to_string()), object.reference());
     }
+
+    /// Says why an edit is not in force yet, although nothing is wrong.
+    pub fn wait(&mut self, object: &Object, message: impl ToString) {
+        let uid = object.meta().uid.clone().unwrap_or_default();
+        self.waits.insert((uid, message.to_string()), object.reference());
+    }
 }
 
 /// What the owners of a stack have been told.
 #[derive(Default)]
 pub(crate) struct Told {
     sent: BTreeMap<Warning, Instant>,
+    waits: BTreeSet<(String, String)>,
     refused: usize,
     held: bool,
 }
@@ -58,6 +67,10 @@ impl Told {
                 });
             self.sent.insert(warning, sent);
         }
+        for ((_, message), object) in report.waits.iter().filter(|(wait, _)| !self.waits.contains(wait)) {
+            recorder.normal(object, "Waiting", message);
+        }
+        self.waits = report.waits.into_keys().collect();
         REFUSED_OBJECTS.with([controller]).inc_by(report.refused as i64 - self.refused as i64);
         HELD_STACKS.with([controller]).inc_by(i64::from(report.held) - i64::from(self.held));
         (self.refused, self.held) = (report.refused, report.held);
