@@ -12,6 +12,8 @@ use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::core::PartialObjectMeta;
 use kube::{Client, Resource, ResourceExt};
 
+use crate::stack::recency;
+
 #[derive(Clone)]
 pub struct Cluster {
     pub ingresses: Store<Ingress>,
@@ -27,7 +29,7 @@ impl Cluster {
     pub fn watch(client: &Client, settings: &Settings) -> Self {
         let scope = || Scope::within(settings.watch_namespace.as_deref());
         let cluster = Self {
-            ingresses: Store::watch(client, scope(), trimmed),
+            ingresses: Store::watch(client, scope(), dated),
             classes: Store::watch(client, Scope::All, trimmed),
             class_params: Store::watch(client, Scope::All, trimmed),
             namespace_labels: Store::watch_as::<Namespace, PartialObjectMeta<Namespace>>(
@@ -35,7 +37,7 @@ impl Cluster {
                 Scope::All,
                 |namespace| namespace.metadata.labels.unwrap_or_default(),
             ),
-            services: Store::watch(client, scope(), trimmed),
+            services: Store::watch(client, scope(), dated),
             bindings: Store::watch(client, scope(), trimmed),
         };
         cluster.export_sizes();
@@ -71,12 +73,19 @@ impl Cluster {
 }
 
 /// Drops the two parts of an object that are larger than the rest and never read.
-fn trimmed<K: Resource>(mut object: K) -> K {
+fn trimmed<K: Resource + Clone>(mut object: K) -> K {
     object.meta_mut().managed_fields = None;
+    dated(object)
+}
+
+/// As [`trimmed`], but keeps when the object was last edited.
+fn dated<K: Resource + Clone>(mut object: K) -> K {
+    recency::keep_edit_time(object.meta_mut());
     if object.meta().annotations.is_some() {
         object.annotations_mut().remove("kubectl.kubernetes.io/last-applied-configuration");
     }
-    object
+    // Decoding leaves room for four items in every list. A copy has none to spare.
+    object.clone()
 }
 
 impl Objects for Cluster {

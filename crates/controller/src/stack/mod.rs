@@ -13,6 +13,7 @@ pub(crate) mod desire;
 pub(crate) mod lookup;
 pub(crate) mod owner;
 mod pass;
+pub(crate) mod recency;
 pub(crate) mod record;
 mod report;
 pub(crate) mod roster;

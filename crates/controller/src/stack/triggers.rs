@@ -8,13 +8,14 @@ use albatross_api::TargetGroupBinding;
 use albatross_build::{ingress, service};
 use albatross_model::{ObjectName, StackId};
 use albatross_runtime::{Key, Store};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
 use kube::core::ObjectMeta;
 
-use super::Stacks;
-use super::roster::{self, stack_of_service, stacks_of_ingress};
+use super::roster::{stack_of_service, stacks_of_ingress};
+use super::{Stacks, recency};
 
 /// Queues every stack for verification, and from then on those that changes concern.
 pub(super) fn subscribe(stacks: &Arc<Stacks>) {
@@ -41,8 +42,15 @@ pub(super) fn subscribe(stacks: &Arc<Stacks>) {
     for (stack, target_groups) in bound {
         stacks.context.inventory.hint(&stack, target_groups);
     }
-    let everything = roster::all_stacks(cluster, &cluster.services.list(), settings);
-    everything.into_iter().for_each(|stack| stacks.revisit(stack));
+    let of_ingresses = cluster.ingresses.list().into_iter().flat_map(|one| {
+        let edited_at = recency::edited_at(&one.metadata);
+        stacks_of_ingress(&one, cluster, settings).into_iter().map(move |stack| (stack, edited_at))
+    });
+    let of_services = (cluster.services.list().into_iter())
+        .filter_map(|one| Some((stack_of_service(&one, settings)?, recency::edited_at(&one.metadata))));
+    for (stack, is_awaited) in recency::order(of_ingresses.chain(of_services), Timestamp::now()) {
+        if is_awaited { stacks.wake(stack) } else { stacks.revisit(stack) }
+    }
 }
 
 /// Subscribes, without the replay of what the store already holds.
