@@ -91,3 +91,24 @@ async fn in_a_full_group_the_old_rule_goes_first_with_a_warning() {
     world.warning("tgb/web", "SecurityGroupFull").await;
     ready(&world, "web").await;
 }
+
+#[tokio::test]
+async fn a_forgotten_rule_in_an_untagged_group_does_not_keep_the_backend_group_alive() {
+    let world = World::new().await;
+    world.apps(&["web"]).await;
+    world.apply(Ingress::new("shop").path("/", "web")).await;
+    world.serves(&world.hostname("ingress/shop").await, "/", "web").await;
+    let snapshot = world.aws.snapshot();
+    let backend =
+        &snapshot.security_groups.iter().find(|group| group.name.starts_with("k8s-traffic-")).unwrap().id;
+    let [untagged, other_cluster] = ["untagged", "other-cluster"].map(|name| security_group(&world, name));
+    let sources = [backend, &other_cluster].map(|id| json!({"GroupId": id, "Description": MARKER}));
+    let rules = json!([{"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80, "UserIdGroupPairs": sources}]);
+    ec2(&world, "AuthorizeSecurityGroupIngress", json!({"GroupId": untagged, "IpPermissions": rules}));
+
+    world.delete("ingress/shop").await;
+    world
+        .until("the backend group to go", async || world.aws.snapshot().security_group(backend).is_none())
+        .await;
+    assert_eq!(marked_rules(&world, &untagged), [format!("{other_cluster} 80-80")].into());
+}

@@ -36,7 +36,7 @@ pub struct Options {
 pub struct Deployer {
     context: Context,
     bindings: Bindings,
-    binding_controller: binding::Controller,
+    pub(crate) binding_controller: binding::Controller,
     /// Only of the stacks that are in the middle of a change.
     memories: Arc<Mutex<HashMap<StackId, Memory>>>,
 }
