@@ -85,7 +85,12 @@ impl Snapshot {
                 None => json!({"request_delete_range": {"key": key}}),
             }
         };
-        self.transact(&http_client().build()?, &objects.map(request).collect::<Vec<_>>()).await
+        // One at a time, as a watch that resumes would miss the rest of a shared resource version.
+        let http = http_client().build()?;
+        for request in objects.map(request) {
+            self.transact(&http, &[request]).await?;
+        }
+        Ok(())
     }
 
     async fn transact(&self, http: &reqwest::Client, requests: &[Value]) -> Result<()> {

@@ -16,8 +16,6 @@ use crate::scene::{App, PORT};
 
 /// A target is healthy if it has a backend. The benchmark sends no traffic, so nothing need listen there.
 const BACKEND: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9);
-/// Within etcd's limit on the size of a request.
-const PODS_PER_WRITE: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -83,14 +81,11 @@ impl Fleet {
     }
 
     pub async fn set(&self, pods: &[Pod], phase: Phase) -> Result<()> {
-        for pods in pods.chunks(PODS_PER_WRITE) {
-            let entry = |pod: &Pod| {
-                let object = (phase != Phase::Gone).then(|| self.object(pod, phase));
-                (format!("pods/{}/{}", pod.app.namespace, pod.name), object)
-            };
-            self.control_plane.store(pods.iter().map(entry)).await?;
-        }
-        Ok(())
+        let entry = |pod: &Pod| {
+            let object = (phase != Phase::Gone).then(|| self.object(pod, phase));
+            (format!("pods/{}/{}", pod.app.namespace, pod.name), object)
+        };
+        self.control_plane.store(pods.iter().map(entry)).await
     }
 
     fn object(&self, pod: &Pod, phase: Phase) -> Value {
