@@ -101,16 +101,23 @@ pub(crate) fn is_expired_credentials(code: &str) -> bool {
     matches!(code, "ExpiredToken" | "ExpiredTokenException" | "RequestExpired")
 }
 
+/// Whether AWS is still busy with an earlier change. That takes minutes, too long to hold a worker for.
+pub(crate) fn is_not_ready(code: &str) -> bool {
+    matches!(
+        code,
+        "CapacityReservationPending"
+            | "PriorRequestNotComplete"
+            | "TrustStoreNotReady"
+            | "WAFUnavailableEntityException"
+    )
+}
+
 /// The class of a reply with this code and HTTP status.
 pub(crate) fn classify(code: &str, status: u16) -> ErrorClass {
     match code {
         _ if is_throttle(code) || is_expired_credentials(code) => ErrorClass::Transient,
-        "CapacityReservationPending"
-        | "PriorRequestNotComplete"
-        | "TrustStoreNotReady"
-        | "WAFUnavailableEntityException"
-        | "OptimisticLockException"
-        | "RequestTimeout" => ErrorClass::Transient,
+        _ if is_not_ready(code) => ErrorClass::Transient,
+        "OptimisticLockException" | "RequestTimeout" => ErrorClass::Transient,
         "AccessDenied"
         | "AccessDeniedException"
         | "UnauthorizedOperation"

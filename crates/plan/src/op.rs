@@ -124,6 +124,16 @@ impl Op {
         )
     }
 
+    /// The listener or rule actions that it sets.
+    pub fn actions(&self) -> &[Action] {
+        match self {
+            Self::CreateListener { spec } | Self::ModifyListener { spec, .. } => &spec.default_actions,
+            Self::CreateRule { spec } | Self::ModifyRule { spec, .. } => &spec.actions,
+            Self::SetDefaultActions { actions, .. } => actions,
+            _ => &[],
+        }
+    }
+
     pub fn is_tagging(&self) -> bool {
         matches!(self, Self::AddTags { .. } | Self::RemoveTags { .. })
     }

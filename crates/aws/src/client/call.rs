@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::Aws;
 use super::metrics::Reply;
-use crate::error::{classify, is_expired_credentials, is_throttle};
+use crate::error::{classify, is_expired_credentials, is_not_ready, is_throttle};
 use crate::{Error, ErrorClass, Fence, Priority, Service, Urgency};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -134,7 +134,9 @@ impl Aws {
                 Err(failure) => failure,
             };
             may_have_landed |= failure.is_ambiguous && call.is_write();
-            if failure.error.class != ErrorClass::Transient || retries + 1 >= self.shared.options.max_attempts
+            if failure.error.class != ErrorClass::Transient
+                || is_not_ready(&failure.error.code)
+                || retries + 1 >= self.shared.options.max_attempts
             {
                 break Err(failure);
             }

@@ -92,7 +92,7 @@ impl Inventory {
         let mut state = self.state();
         let stack = state.stack(id);
         let is_foreign = |arn: &str| stack.view.target_group(arn).is_none();
-        let forwards = actions_of(op).iter().flat_map(Action::target_groups);
+        let forwards = op.actions().iter().flat_map(Action::target_groups);
         let class = match (&*error.code, stack.doubt.is_some()) {
             ("InvalidSecurityGroup", false) => ErrorClass::Stale,
             // A target group that is not this stack's is one that a user has named.
@@ -170,15 +170,6 @@ pub(super) fn name_claimed_by(op: &Op) -> Option<Name> {
         Op::CreateLoadBalancer { spec } => Some(Name::LoadBalancer(spec.name.clone())),
         Op::CreateTargetGroup { spec } => Some(Name::TargetGroup(spec.name.clone())),
         _ => None,
-    }
-}
-
-fn actions_of(op: &Op) -> &[Action] {
-    match op {
-        Op::CreateListener { spec } | Op::ModifyListener { spec, .. } => &spec.default_actions,
-        Op::CreateRule { spec } | Op::ModifyRule { spec, .. } => &spec.actions,
-        Op::SetDefaultActions { actions, .. } => actions,
-        _ => &[],
     }
 }
 

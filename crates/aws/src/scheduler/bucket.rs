@@ -117,18 +117,22 @@ impl Bucket {
         }
     }
 
-    /// Whether our own probes can explain a throttled call.
-    pub fn is_probing(&self) -> bool {
-        self.probe_in_flight || self.probes_passed > 0
+    /// Whether a throttled call is no news: our own probes have emptied AWS's bucket, or it has just
+    /// been found empty.
+    pub fn explains_throttling(&self, now: Instant) -> bool {
+        self.probe_in_flight || self.probes_passed > 0 || self.is_in_episode(now)
+    }
+
+    fn is_in_episode(&self, now: Instant) -> bool {
+        self.slowed_at.is_some_and(|at| now.duration_since(at) < ONE_EPISODE)
     }
 
     pub fn throttled(&mut self, now: Instant) {
-        let same_episode = self.slowed_at.is_some_and(|at| now.duration_since(at) < ONE_EPISODE);
-        if !same_episode {
+        if !self.explains_throttling(now) {
+            self.pace = (self.pace * SLOWDOWN).max(LOWEST_PACE);
+        }
+        if !self.is_in_episode(now) {
             self.slowed_at = Some(now);
-            if !self.is_probing() {
-                self.pace = (self.pace * SLOWDOWN).max(LOWEST_PACE);
-            }
         }
         // A debt, so that AWS's bucket, now empty, regains the margin that ours assumes.
         self.tokens = self.tokens.min(-self.capacity() * (1.0 - USABLE));

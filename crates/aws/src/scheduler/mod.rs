@@ -147,15 +147,16 @@ impl Ticket {
 
     pub fn throttled(self) {
         let mut state = self.scheduler.0.state.lock();
+        let now = Instant::now();
         state.throttled += 1;
-        // AWS does not say which bucket was empty: blame our probes, else the most specific one.
+        // AWS does not say which bucket was empty: blame any that explains it, else the most specific one.
         let mut blamed: Vec<_> =
-            self.buckets.iter().filter(|index| state.buckets[**index].is_probing()).collect();
+            self.buckets.iter().filter(|index| state.buckets[**index].explains_throttling(now)).collect();
         if blamed.is_empty() {
             blamed.extend(self.buckets.first());
         }
         for index in blamed {
-            state.buckets[*index].throttled(Instant::now());
+            state.buckets[*index].throttled(now);
         }
     }
 }

@@ -61,6 +61,14 @@ async fn with_aws_unreachable_a_read_is_transient_and_a_write_has_an_unknown_out
 }
 
 #[tokio::test]
+async fn what_takes_aws_minutes_is_not_waited_for_within_the_call() {
+    let scene = Scene::new();
+    scene.sim.inject(Fault::fail("TrustStoreNotReady"));
+    let error = scene.aws().await.write(&create(&scene)).await.unwrap_err();
+    assert_eq!((error.class, scene.sim.calls().len()), (ErrorClass::Transient, 1));
+}
+
+#[tokio::test]
 async fn a_call_that_hangs_times_out_and_is_tried_again() {
     let mut scene = Scene::new();
     scene.options.timeout = Duration::from_secs(2);

@@ -3,21 +3,29 @@
 use std::time::{Duration, Instant};
 
 use albatross_aws::{Priority, Service, Urgency};
-use albatross_model::Tags;
+use albatross_model::{ResourceKind, Tags};
+use albatross_plan::Op;
 use aws_sim::Throttle;
 use futures::future::{join_all, try_join_all};
 
 use crate::scene::{Scene, limit};
 
-/// Makes `count` reads at once, and returns the share that was throttled and the time taken.
+/// Makes `count` reads and 40 writes at once, and returns the share that was throttled and the time taken.
 async fn flood(throttle: Throttle, count: usize) -> (f64, Duration) {
     let mut scene = Scene::new();
     scene.options.throttles.clear();
     let arn = scene.target_group_by_hand("theirs", &Tags::new());
-    scene.sim.configure(|settings| settings.throttle = throttle);
+    scene.sim.configure(|settings| {
+        (settings.throttle, settings.policy) = (throttle, aws_sim::Policy::AllowAll);
+        (settings.read_latency, settings.write_latency) =
+            (Duration::from_millis(50), Duration::from_millis(300));
+    });
     let aws = scene.aws().await;
     let started = Instant::now();
-    try_join_all((0..count).map(|_| aws.targets(&arn))).await.unwrap();
+    let retag =
+        Op::AddTags { kind: ResourceKind::TargetGroup, id: arn.clone(), tags: aws_sim::tags([("a", "b")]) };
+    let (reads, writes) = ((0..count).map(|_| aws.targets(&arn)), (0..40).map(|_| aws.write(&retag)));
+    futures::try_join!(try_join_all(reads), try_join_all(writes)).unwrap();
     let calls = scene.sim.calls();
     (calls.iter().filter(|call| call.throttled()).count() as f64 / calls.len() as f64, started.elapsed())
 }
@@ -32,7 +40,7 @@ async fn under_the_lower_read_limit_few_calls_are_throttled() {
 async fn the_higher_read_limit_is_found_and_few_calls_are_throttled() {
     let (share, took) = flood(Throttle::Generous, 500).await;
     assert!(share < 0.02, "{share}");
-    assert!(took < Duration::from_secs(35), "at the lower limit this takes 46 s, and it took {took:?}");
+    assert!(took < Duration::from_secs(35), "at the lower limit this takes 50 s, and it took {took:?}");
 }
 
 #[tokio::test]
