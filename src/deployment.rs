@@ -3,6 +3,7 @@
 use albatross_controller::listing::list;
 use albatross_model::ObjectName;
 use anyhow::bail;
+use clap::Parser;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Container;
@@ -65,17 +66,24 @@ impl Choice {
     }
 }
 
+/// Nothing unless the Deployment is a controller's, and then its flags, if they can be read.
+pub fn flags_of(deployment: &Deployment) -> Option<Option<Flags>> {
+    let container = controller_container(deployment).filter(|_| is_controller(deployment))?;
+    let arguments = arguments_of(container, &ObjectName::of(&deployment.metadata).namespace);
+    Some(Flags::try_parse_from(std::iter::once(String::new()).chain(arguments)).ok())
+}
+
 fn words(container: &Container) -> impl Iterator<Item = &String> {
     container.command.iter().flatten().skip(1).chain(container.args.iter().flatten())
 }
 
-pub fn controller_container(deployment: &Deployment) -> Option<&Container> {
+fn controller_container(deployment: &Deployment) -> Option<&Container> {
     let containers = &deployment.spec.as_ref()?.template.spec.as_ref()?.containers;
     containers.iter().find(|container| words(container).any(|word| word.starts_with(CLUSTER_NAME)))
 }
 
 /// Other programs, the cluster autoscaler for one, have a flag of the same name.
-pub fn is_controller(deployment: &Deployment) -> bool {
+fn is_controller(deployment: &Deployment) -> bool {
     controller_container(deployment).is_some_and(|container| {
         let mut names =
             [&deployment.metadata.name, &container.image].into_iter().flatten().chain([&container.name]);
@@ -84,7 +92,7 @@ pub fn is_controller(deployment: &Deployment) -> bool {
 }
 
 /// The container's arguments, after flags for what it would learn from its Pod.
-pub fn arguments_of(container: &Container, namespace: &str) -> Vec<String> {
+fn arguments_of(container: &Container, namespace: &str) -> Vec<String> {
     let variables =
         || container.env.iter().flatten().filter_map(|one| Some((&one.name, one.value.as_ref()?)));
     let expand = |word: &String| {

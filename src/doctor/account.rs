@@ -8,15 +8,13 @@ use albatross_model::facts::{Answer, Query};
 use itertools::Itertools;
 
 use super::report::Findings;
-use crate::flags::Flags;
 
 /// A person is waiting.
 const ATTEMPTS: u32 = 3;
 
 /// Gives a handle only if a call has gone through.
-pub async fn connect(flags: &Flags, settings: Arc<Settings>) -> (Findings, Option<Aws>) {
+pub async fn connect(options: Options, settings: Arc<Settings>) -> (Findings, Option<Aws>) {
     let mut findings = Findings::default();
-    let options = flags.aws.options();
     let options = Options { max_attempts: options.max_attempts.min(ATTEMPTS), ..options };
     let check_credentials = "check the credentials, the region and the way to AWS's endpoints";
     let aws = match Aws::connect(options, settings, Fence::read_only()).await {

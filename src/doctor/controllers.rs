@@ -2,17 +2,16 @@
 
 use albatross_controller::listing::list;
 use albatross_model::{ObjectName, Settings};
-use clap::Parser;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 
 use super::report::Findings;
+use crate::deployment::flags_of;
 use crate::flags::Flags;
 
-const PROGRAMS: [&str; 2] = ["albatross", "aws-load-balancer-controller"];
 /// Well past the lease's term, because this machine's clock may differ from the cluster's.
 const ABANDONED_AFTER_SECONDS: i64 = 120;
 
@@ -27,19 +26,11 @@ struct Installed {
 impl Installed {
     /// Nothing for any other Deployment, or one that is scaled to zero.
     fn read(deployment: &Deployment) -> Option<Result<Self, ObjectName>> {
-        let spec = deployment.spec.as_ref().filter(|spec| spec.replicas != Some(0))?;
-        let label = deployment.labels().get("app.kubernetes.io/name");
-        let container = spec.template.spec.as_ref()?.containers.iter().find(|container| {
-            let mut words = [Some(&container.name), container.image.as_ref(), label].into_iter().flatten();
-            words.any(|word| PROGRAMS.iter().any(|program| word.contains(program)))
-                && container.args.iter().flatten().any(|arg| arg.starts_with("--cluster-name"))
-        })?;
+        deployment.spec.as_ref().filter(|spec| spec.replicas != Some(0))?;
         let name = ObjectName::of(&deployment.metadata);
-        let args = std::iter::once("albatross").chain(container.args.iter().flatten().map(String::as_str));
-        let parsed =
-            Flags::try_parse_from(args).ok().and_then(|flags| Some((flags.settings().ok()?, flags.process)));
+        let parsed = flags_of(deployment)?.and_then(|flags| Some((flags.settings().ok()?, flags.process)));
         let Some((settings, process)) = parsed else { return Some(Err(name)) };
-        let namespace = process.namespace().unwrap_or_else(|| name.namespace.clone());
+        let namespace = &settings.controller_namespace;
         let lease =
             process.enable_leader_election.then(|| ObjectName::new(namespace, &process.leader_election_id));
         Some(Ok(Self { name, lease, settings }))
@@ -48,7 +39,7 @@ impl Installed {
     /// Whether some object would be served by both.
     fn overlaps(&self, other: &Self) -> bool {
         let namespaces = self.settings.watch_namespace.as_ref().zip(other.settings.watch_namespace.as_ref());
-        // Whatever their classes, both take every TargetGroupBinding and every IngressClass that they see.
+        // Whatever their classes, both take every TargetGroupBinding that they see.
         namespaces.is_none_or(|(one, other)| one == other)
     }
 }

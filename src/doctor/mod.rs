@@ -21,7 +21,8 @@ use futures::future::{LocalBoxFuture, join_all};
 use kube::Client;
 
 use self::report::{Check, Findings};
-use crate::connect::cluster_settings;
+use crate::connect::{aws_options, cluster_settings};
+use crate::deployment::Choice;
 use crate::flags::Flags;
 use crate::terminal::{self, Format};
 use crate::unsupported;
@@ -30,6 +31,8 @@ const API_SERVER_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
+    #[command(flatten)]
+    pub deployment: Choice,
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
 }
@@ -48,8 +51,9 @@ pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<Exi
 
 /// Runs every check whose side, AWS or the cluster, can be reached.
 async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
-    let ((account, aws), (cluster, client)) =
-        tokio::join!(account::connect(flags, settings.clone()), connect(flags));
+    let (cluster, client) = connect(flags).await;
+    let options = aws_options(flags, client.as_ref(), &settings).await;
+    let (account, aws) = account::connect(options, settings.clone()).await;
     let facts = aws.clone().map(CloudFacts::new);
     let (aws, client, settings) = (aws.as_ref(), client.as_ref(), &*settings);
 

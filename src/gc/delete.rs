@@ -90,7 +90,7 @@ async fn present_blocker(aws: &Aws, item: &Item, refusal: &Error) -> String {
         _ => Vec::new(),
     };
     if interfaces.is_empty() {
-        refusal.message.clone()
+        format!("AWS says that it is in use ({})", refusal.code)
     } else {
         format!("it is attached to {}", interfaces.join(", "))
     }

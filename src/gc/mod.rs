@@ -17,7 +17,8 @@ use albatross_model::{DELETION_PROTECTION, ResourceKind, Settings};
 use futures::future::try_join_all;
 
 use self::select::{Item, State, Verdict};
-use crate::connect::cluster_settings;
+use crate::connect::{aws_options, cluster_settings};
+use crate::deployment::Choice;
 use crate::flags::{BadFlag, Flags};
 use crate::terminal::{self, Format};
 
@@ -34,6 +35,15 @@ pub struct Args {
     timeout: Duration,
     #[arg(short, long, value_enum, default_value_t = Format::Text)]
     output: Format,
+    #[command(flatten)]
+    deployment: Choice,
+}
+
+impl Args {
+    /// Where to find the controller's flags, unless it has gone with its cluster.
+    pub fn deployment(&self) -> Option<&Choice> {
+        (!self.cluster_gone).then_some(&self.deployment)
+    }
 }
 
 pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
@@ -47,17 +57,27 @@ pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<Exi
 }
 
 async fn collect(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<Vec<Item>> {
-    let options = flags.aws.options();
+    let settings = cluster_settings(settings)?;
+    let client = match args.cluster_gone {
+        true => None,
+        false => Some(albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?),
+    };
+    if let Some(client) = &client {
+        owners::check_is_the_cluster(client, &settings, args.delete).await?;
+    }
+    let options = aws_options(flags, client.as_ref(), &settings).await;
     // Instance metadata would name the VPC of whatever machine this is run on.
     if args.cluster_gone && options.vpc_id.is_none() {
         anyhow::bail!(BadFlag::new("aws-vpc-id", "it is required together with --cluster-gone"));
     }
     let fence = if args.delete { Fence::open() } else { Fence::read_only() };
-    let aws = Aws::connect(options, cluster_settings(settings)?, fence).await?;
+    let aws = Aws::connect(options, settings, fence).await?;
 
     let progress = terminal::spinner(&format!("reading {}", aws.vpc_id()));
-    let (survey, mut verdicts) =
-        if args.cluster_gone { of_gone_cluster(&aws).await? } else { of_orphans(flags, &aws).await? };
+    let (survey, mut verdicts) = match &client {
+        Some(client) => of_orphans(client, &aws).await?,
+        None => of_gone_cluster(&aws).await?,
+    };
     spare_protected(&aws, &survey, &mut verdicts).await?;
     let mut items =
         select::items(&survey, verdicts, args.cluster_gone.then_some(&aws.settings().cluster_name));
@@ -66,8 +86,9 @@ async fn collect(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Resu
         owners::check_none_is_alive(flags, aws.settings(), &survey, &items).await?;
     }
 
+    let width = report::width(&items);
     let show = |item: &Item| match args.output {
-        Format::Text => terminal::emit(&report::line(item)),
+        Format::Text => terminal::emit(&report::line(item, width)),
         Format::Json => Ok(()),
     };
     items.iter().filter(|item| !args.delete || item.state == State::Spared).try_for_each(show)?;
@@ -91,10 +112,9 @@ async fn of_gone_cluster(aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
     Ok((survey, verdicts))
 }
 
-async fn of_orphans(flags: &Flags, aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
-    let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
+async fn of_orphans(client: &kube::Client, aws: &Aws) -> anyhow::Result<(Survey, Verdicts)> {
     let mut verdicts = Verdicts::new();
-    for stack in orphans::find(&client, &Inventory::new(aws.clone())).await? {
+    for stack in orphans::find(client, &Inventory::new(aws.clone())).await? {
         verdicts.extend(stack.orphans.iter().map(|orphan| (orphan.id.clone(), Verdict::new(stack.why()))));
     }
     let mut survey = aws.survey(|arn| verdicts.contains_key(arn)).await?;

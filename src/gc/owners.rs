@@ -1,4 +1,4 @@
-//! Makes sure that a cluster that is said to be gone is not the one that answers.
+//! Guards against the wrong cluster: one that is not gone, or not the one whose resources these are.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,17 +10,41 @@ use albatross_model::{ObjectName, Settings, StackId};
 use albatross_runtime::client::{self, ConnectError};
 use albatross_runtime::error_chain;
 use itertools::Itertools;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::ObjectMeta;
 use kube::{Client, ResourceExt};
 
 use super::select::{Item, State, resource_with};
+use crate::deployment::flags_of;
 use crate::flags::Flags;
 use crate::terminal::{self, printable};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const NAMED_OWNERS: usize = 5;
+
+/// Judged by another cluster's objects, every resource is an orphan.
+pub async fn check_is_the_cluster(client: &Client, settings: &Settings, deletes: bool) -> anyhow::Result<()> {
+    let deployments = list::<Deployment>(client, None).await?;
+    let mut names = deployments
+        .iter()
+        .filter_map(flags_of)
+        .filter_map(|flags| Some(flags?.settings().ok()?.cluster_name));
+    if names.any(|name| name == settings.cluster_name) {
+        return Ok(());
+    }
+    let doubt = format!(
+        "no controller in this cluster has --cluster-name={}, so it may be another one",
+        settings.cluster_name
+    );
+    anyhow::ensure!(
+        !deletes,
+        "{doubt}. Check --kubeconfig; if the cluster no longer exists, use --cluster-gone"
+    );
+    terminal::diagnose(&printable(&format!("warning: {doubt}")));
+    Ok(())
+}
 
 pub async fn check_none_is_alive(
     flags: &Flags,

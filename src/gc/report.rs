@@ -6,7 +6,19 @@ use itertools::Itertools;
 use super::select::{Item, Kind, State};
 use crate::terminal::printable;
 
-pub fn line(item: &Item) -> String {
+/// The width of the column of names.
+pub fn width(items: &[Item]) -> usize {
+    items.iter().map(|item| name(item).chars().count()).max().unwrap_or(0)
+}
+
+fn name(item: &Item) -> String {
+    printable(&match item.kind {
+        Kind::SecurityGroup => format!("{} {}", item.id, item.name),
+        _ => item.name.clone(),
+    })
+}
+
+pub fn line(item: &Item, width: usize) -> String {
     let state = style(format!("{:7}", item.state));
     let state = match item.state {
         State::Found => state.yellow(),
@@ -14,15 +26,11 @@ pub fn line(item: &Item) -> String {
         State::Deleted => state.green(),
         State::Blocked => state.red(),
     };
-    let name = match item.kind {
-        Kind::SecurityGroup => format!("{} {}", item.id, item.name),
-        _ => item.name.clone(),
-    };
     let because = item.because.as_ref().map(|because| format!("; {because}")).unwrap_or_default();
     format!(
-        "{state}  {:14}  {:32}  {}\n",
+        "{state}  {:14}  {:width$}  {}\n",
         item.kind,
-        printable(&name),
+        name(item),
         printable(&format!("{}{because}", item.why))
     )
 }

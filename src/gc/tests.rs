@@ -112,5 +112,5 @@ fn a_tag_cannot_write_to_the_terminal() {
     let hostile = resource(ResourceKind::TargetGroup, "tg", &[OWNED, (IN_TREE.0, "a\u{1b}[2J\nb")], &[]);
     let verdicts = [("tg".to_owned(), select::left_by("prod", &hostile.tags).unwrap())].into();
     let items = select::items(&Survey { resources: vec![hostile], rules: Vec::new() }, verdicts, None);
-    assert!(report::line(&items[0]).contains(r"a\u{1b}[2J\nb"));
+    assert!(report::line(&items[0], 0).contains(r"a\u{1b}[2J\nb"));
 }

@@ -42,7 +42,7 @@ fn second_controller(args: &[&str]) -> Value {
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": format!("rival-{}", args.len()), "labels": labels},
         "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": {
-            "metadata": {"labels": labels}, "spec": {"containers": [{"name": "controller", "image": "none", "args": args}]},
+            "metadata": {"labels": labels}, "spec": {"containers": [{"name": "controller", "image": "aws-load-balancer-controller", "args": args}]},
         }},
     })
 }
@@ -67,7 +67,10 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_its_fix()
         healthy.0
     );
     assert!(healthy.check("permissions")["untested"].to_string().contains("every write"));
-    assert!(world.cli(&["doctor"]).await.stdout.ends_with("\nNo problem was found.\n"));
+    let mut with_no_flags = world.command();
+    with_no_flags.args(["doctor", "--kubeconfig"]).arg(world.control_plane.admin_kubeconfig());
+    let ran = Ran::of(with_no_flags).await;
+    assert!(ran.stdout.contains(&vpc_id) && ran.stdout.ends_with("\nNo problem was found.\n"), "{ran:?}");
     world.wrote_nothing_since(mark);
     assert!(world.list("ingressclassparams").await.iter().all(|it| !name_of(it).contains("doctor")));
 

@@ -185,6 +185,17 @@ async fn only_orphans_are_collected_and_the_protected_and_retained_are_spared() 
     assert_eq!(world.aws.snapshot().canonical(), before);
     world.serves(&alb, "/", "web").await;
 
+    // With the wrong kubeconfig, all of a live cluster's resources look like orphans.
+    let mark = world.aws.mark();
+    target_group(&world, "live", &[("elbv2.k8s.aws/cluster", "prod"), of("default/live")[1]]);
+    let mut command = world.command();
+    command
+        .args(["gc", "--delete", "--cluster-name=prod", "--kubeconfig"])
+        .arg(world.control_plane.admin_kubeconfig());
+    let mistaken = Ran::of(command).await;
+    assert!(mistaken.code == Some(2) && mistaken.stderr.contains("may be another one"), "{mistaken:?}");
+    world.wrote_nothing_since(mark);
+
     let mut command = world.command();
     command.args(["gc", "--cluster-gone", "--cluster-name", CLUSTER_NAME]);
     let no_vpc = Ran::of(command).await;
