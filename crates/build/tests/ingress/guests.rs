@@ -69,9 +69,14 @@ fn a_full_range_refuses_only_the_member_that_overflows_it() {
 #[test]
 fn what_only_the_owner_can_set_is_reported() {
     let mut scene = with_class(TAGGED);
-    for pair in
-        [("inbound-cidrs", "10.0.0.0/8"), ("scheme", "typo"), HTTPS, ("ssl-policy", "x"), ("group.name", "g")]
-    {
+    for pair in [
+        ("inbound-cidrs", "10.0.0.0/8"),
+        ("scheme", "typo"),
+        HTTPS,
+        ("ssl-policy", "x"),
+        ("group.name", "g"),
+        ("albatross/deletion-policy", "retain"),
+    ] {
         scene
             .ingress("a", &[pair])
             .build()

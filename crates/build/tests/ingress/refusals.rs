@@ -146,6 +146,15 @@ fn one_build_finds_all_of_an_ingresss_problems() {
 }
 
 #[test]
+fn an_ingress_that_no_quota_could_hold_is_refused_unbuilt() {
+    let paths: Vec<_> = (0..1001).map(|index| format!("Exact /{index} gone")).collect();
+    let rules = [rule("", &paths.iter().map(String::as_str).collect::<Vec<_>>())];
+    let built = Scene::new().routed("a", &[HTTPS, BOTH_PORTS], &rules).build();
+    built.assert_refused("a", "1001 paths on 2 ports");
+    assert_eq!(built.problems("a", Severity::Warning), [""; 0]);
+}
+
+#[test]
 fn flags_and_gates_refuse_what_they_rule_out() {
     let split = r#"{"type":"forward","forwardConfig":{"targetGroups":[
         {"targetGroupARN":"arn:1","weight":1},{"targetGroupARN":"arn:2","weight":1}]}}"#;

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 
 use super::Builder;
-use crate::Fault;
 use crate::ingress::contribution::Port;
 use crate::ingress::existing::Lodging;
 use crate::ingress::keys::{self, TABLE};
+use crate::{Controls, DeletionPolicy, Fault, ObjectKind, controls};
 
 impl Builder<'_> {
     /// The class's listeners, or those of them that `listen-ports` picks.
@@ -53,6 +53,15 @@ impl Builder<'_> {
         };
         for key in self.ingress.annotations().keys().filter(is_the_owners) {
             self.own.dismiss(key, Fault::new(format!("it is not applied: {WHY}"), "have their owner set it"));
+        }
+        if Controls::read(ObjectKind::Ingress, &self.ingress.metadata).deletion_policy
+            == DeletionPolicy::Retain
+        {
+            let fault = Fault::new(
+                "it is not applied: rules on someone else's listener go with their Ingress",
+                "remove it",
+            );
+            self.own.warn(&controls::DELETION_POLICY, fault);
         }
         if self.spec.default_backend.is_some() {
             let fault =

@@ -14,7 +14,19 @@ const MAX_VALUE_CHARS: usize = 128;
 const MAX_HEADER_NAME_CHARS: usize = 40;
 const MAX_TEXT_CHARS: usize = 1024;
 const MAX_TARGET_GROUPS: usize = 5;
+/// Far above the quota of 100, which can be raised. It bounds the work that one Ingress can cause.
+const MAX_RULES: usize = 2000;
 const SPLIT: &str = "split it into several rules";
+
+pub(super) fn check_size(paths: usize, ports: usize) -> Result<(), Fault> {
+    if paths.max(1).saturating_mul(ports.max(1)) <= MAX_RULES {
+        return Ok(());
+    }
+    let cause = format!(
+        "{paths} paths on {ports} ports are more than the {MAX_RULES} rules that an Ingress may have"
+    );
+    Err(Fault::new(cause, "spread them over several load balancers"))
+}
 
 pub(super) fn check_conditions(conditions: &[Condition]) -> Result<(), Fault> {
     let (mut values, mut wildcards) = (0, 0);

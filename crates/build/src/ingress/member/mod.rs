@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 
 use albatross_api::{IngressClassParams, IngressClassParamsSpec, KeyValue};
 use albatross_model::{Facts, ObjectName, Settings, StackId, Tags};
-use k8s_openapi::api::networking::v1::{Ingress, IngressServiceBackend, IngressSpec};
+use k8s_openapi::api::networking::v1::{HTTPIngressPath, Ingress, IngressServiceBackend, IngressSpec};
 use kube::ResourceExt;
 
 pub(super) use auth::credentials;
@@ -109,9 +109,13 @@ pub fn condition_problems(ingress: &Ingress) -> Vec<Problem> {
     report.into_problems().into_iter().filter(Problem::is_refusal).collect()
 }
 
-fn path_backends(ingress: &Ingress) -> impl Iterator<Item = &IngressServiceBackend> {
+fn paths(ingress: &Ingress) -> impl Iterator<Item = &HTTPIngressPath> {
     let rules = ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten());
-    rules.flat_map(|rule| &rule.http).flat_map(|http| &http.paths).flat_map(|path| &path.backend.service)
+    rules.flat_map(|rule| &rule.http).flat_map(|http| &http.paths)
+}
+
+fn path_backends(ingress: &Ingress) -> impl Iterator<Item = &IngressServiceBackend> {
+    paths(ingress).flat_map(|path| &path.backend.service)
 }
 
 /// The backends of the paths, then the default one.
@@ -162,6 +166,10 @@ impl Builder<'_> {
             (built.wishes, built.class) = (self.wishes(), self.class_wishes());
             self.add_ports(&mut built);
             built.frontend = self.frontend_wishes(&built.ports);
+        }
+        let size = limits::check_size(paths(self.ingress).count(), built.ports.len());
+        if self.report.take(size, || self.own.object.at("spec.rules")).is_none() {
+            return built;
         }
         let has_https = built.ports.values().any(|port| port.is_https);
         built.routes = self.routes(has_https);
