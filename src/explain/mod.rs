@@ -24,7 +24,8 @@ use crate::terminal::{self, Format, printable};
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
     /// Such as https://shop.example.com/cart?page=2, or tcp://HOST:PORT, tls://HOST:PORT or udp://HOST:PORT
-    url: Destination,
+    #[arg(required_unless_present = "paths")]
+    url: Option<Destination>,
     #[arg(short = 'X', long, default_value = "GET")]
     method: String,
     /// A request header, as 'Name: value'; repeat for more
@@ -49,14 +50,27 @@ impl Args {
     pub fn deployment(&self) -> Option<&deployment::Choice> {
         self.paths.is_empty().then_some(&self.deployment)
     }
+
+    /// `-f` takes all the words after it, so a URL that follows it is the last of those.
+    fn url_and_paths(&self) -> anyhow::Result<(Destination, &[PathBuf])> {
+        match (&self.url, self.paths.as_slice()) {
+            (Some(url), paths) => Ok((url.clone(), paths)),
+            (None, [paths @ .., last]) if !paths.is_empty() && !last.exists() => {
+                let url = last.to_string_lossy();
+                Ok((url.parse().map_err(|cause| anyhow::anyhow!("the URL {url}: {cause}"))?, paths))
+            }
+            (None, _) => anyhow::bail!("explain needs a URL, such as https://shop.example.com/cart"),
+        }
+    }
 }
 
 pub fn run(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Result<ExitCode> {
-    let request = Request::new(args.url.clone(), &args.method, &args.headers, args.source);
-    let traces = if args.paths.is_empty() {
+    let (url, paths) = args.url_and_paths()?;
+    let request = Request::new(url, &args.method, &args.headers, args.source);
+    let traces = if paths.is_empty() {
         tokio::runtime::Runtime::new()?.block_on(live::explain(flags, settings, &request))?
     } else {
-        let (stacks, mut diagnostics) = offline::build(&args.paths, &args.surroundings, &settings);
+        let (stacks, mut diagnostics) = offline::build(paths, &args.surroundings, &settings);
         // Placeholders change no route.
         diagnostics.retain(|one| one.gravity > Gravity::Note || one.place.is_some());
         let code = manifests::report(&diagnostics);

@@ -50,6 +50,7 @@ fn write_trace(out: &mut Outline, trace: &Trace, request: &Request) {
 fn access(access: &Access) -> String {
     match access {
         Access::Open => "let it in".to_owned(),
+        Access::Unguarded => "none, so those of the targets decide".to_owned(),
         Access::Restricted { sources } => format!("let it in only from {}", sources.join(", ")),
         Access::Unknown { security_groups } => {
             format!("not checked: the rules of {} are unknown", security_groups.join(", "))

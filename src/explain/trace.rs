@@ -35,6 +35,8 @@ pub struct Trace {
 #[serde(tag = "verdict", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Access {
     Open,
+    /// An NLB without security groups leaves it to those of its targets.
+    Unguarded,
     /// It depends on the source address, or on what a prefix list or a group holds.
     Restricted {
         sources: Vec<String>,
@@ -217,7 +219,9 @@ fn access(balancer: &Balancer, port: u16, request: &Request) -> Access {
     let unknown =
         groups.iter().filter(|group| group.ingress.is_none()).map(|group| group.name.clone()).collect_vec();
     let listed = sources.iter().map(|source| describe::source(source)).unique().collect();
-    if groups.is_empty() || sources.iter().any(admits) {
+    if groups.is_empty() {
+        Access::Unguarded
+    } else if sources.iter().any(admits) {
         Access::Open
     } else if !unknown.is_empty() {
         Access::Unknown { security_groups: unknown }

@@ -1,5 +1,6 @@
 //! `albatross plan`: what the controller would change, worked out by its own code. Nothing is written.
 
+mod backends;
 mod fields;
 mod overlay;
 mod report;
@@ -73,11 +74,12 @@ async fn survey(
     manifests: &Manifests,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> anyhow::Result<Report> {
-    let Connection { client, settings, aws } = Connection::read_only(flags, settings).await?;
-    let mut listing = Listing::load(&client, &settings).await?;
+    let connection = Connection::read_only(flags, settings).await?;
+    let Connection { client, settings, aws } = &connection;
+    let mut listing = Listing::load(client, settings).await?;
     diagnostics.extend(overlay::apply(manifests, &mut listing));
-    let unsupported = unsupported::find(&client, &settings).await?;
-    let preview = Preview::new(client, settings.clone(), aws).await?;
+    let unsupported = unsupported::find(client, settings).await?;
+    let preview = Preview::new(client.clone(), settings.clone(), aws.clone()).await?;
     // What every stack needs is read first, so that a failure there is reported once.
     preview.inventory().stacks().await?;
 
@@ -88,18 +90,20 @@ async fn survey(
         let planned = async {
             let stack = preview.stack(&listing, &id).await?;
             let (plan, observed) = preview.plan(&stack).await?;
-            Ok::<_, Trouble>(StackReport::new(&id, &stack, plan, observed, &settings))
+            Ok::<_, Trouble>(StackReport::new(&id, &stack, plan, observed, settings))
         };
         let report = planned.await.unwrap_or_else(|trouble| StackReport::failed(&id, &trouble));
         progress.inc(1);
-        report
+        (id, report)
     };
     let stacks: Vec<_> = stream::iter(stacks).map(plan_stack).buffered(STACKS_AT_ONCE).collect().await;
+    let backends = backends::report(&connection, &listing, &stacks).await;
     progress.finish_and_clear();
 
     let backend_group = match settings.backend_security_group {
         Some(_) => None,
         None => preview.inventory().facts().find_backend_security_group().await?,
     };
-    Ok(Report::new(stacks, backend_group.as_deref(), &unsupported, &settings))
+    let stacks = stacks.into_iter().map(|(_, report)| report).collect();
+    Ok(Report::new(stacks, backends, backend_group.as_deref(), &unsupported, settings))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use albatross_build::Problem;
 use albatross_controller::Trouble;
 use albatross_controller::preview::StackPreview;
+use albatross_model::observed::LiveBinding;
 use albatross_model::{Observed, Settings, StackId, names};
 use albatross_plan::{Op, Plan, Policy};
 use itertools::Itertools;
@@ -36,6 +37,9 @@ pub struct StackReport {
     pub problems: Vec<Problem>,
     /// Why the stack could not be planned.
     pub error: Option<String>,
+    /// As they will be.
+    #[serde(skip)]
+    pub bindings: Vec<LiveBinding>,
     #[serde(skip)]
     creates_backend_group: bool,
     /// The security groups of its load balancers, before and after.
@@ -81,12 +85,14 @@ impl Effect {
 impl Report {
     pub fn new(
         mut stacks: Vec<StackReport>,
+        backends: StackReport,
         backend_group: Option<&str>,
         unsupported: &[Unsupported],
         settings: &Settings,
     ) -> Self {
         let stacks_checked = stacks.len();
-        stacks.extend(backend_group_report(&stacks, backend_group, settings));
+        let shared = backend_group_report(&stacks, backend_group, settings);
+        stacks.extend([backends].into_iter().chain(shared));
         stacks.retain(|stack| stack.has_outline() || !stack.problems.is_empty() || stack.error.is_some());
         Self { stacks_checked, stacks, unsupported: unsupported.iter().map(ToString::to_string).collect() }
     }
@@ -117,7 +123,7 @@ fn backend_group_report(
     let resource = format!("security group {}", names::backend_security_group(&settings.cluster_name));
     let (destructive, ingresses, fields) = (effect == Effect::Delete, Vec::new(), Vec::new());
     let changes = vec![Step { action, effect, resource, destructive, ingresses, fields }];
-    Some(StackReport { stack: "Shared by all stacks".to_owned(), changes, ..StackReport::default() })
+    Some(StackReport { changes, ..StackReport::titled("Shared by all stacks") })
 }
 
 impl StackReport {
@@ -131,7 +137,7 @@ impl StackReport {
         let first = security_groups(&observed);
         let at_first = Fields::of(&observed);
         let (mut last, mut before) = (first.clone(), Fields::of(&observed));
-        let mut changes = Vec::new();
+        let (mut changes, mut bindings) = (Vec::new(), observed.bindings.clone());
         let states = albatross_plan::replay(observed, &plan.changes, Policy::new(settings.clone()));
         for (change, state) in plan.changes.iter().zip(states) {
             let (action, after) = (change.op.action(), Fields::of(&state));
@@ -154,7 +160,7 @@ impl StackReport {
                 ingresses: origins.into_iter().flatten().map(ToString::to_string).collect(),
                 fields,
             });
-            (last, before) = (security_groups(&state), after);
+            (last, before, bindings) = (security_groups(&state), after, state.bindings);
         }
         let left_alone = stack.left_alone.map(|reason| format!("left as it is: {reason}"));
         Self {
@@ -164,9 +170,15 @@ impl StackReport {
             notices: plan.notices.into_iter().map(|notice| notice.message).chain(left_alone).collect(),
             problems: stack.problems.values().flatten().unique().cloned().collect(),
             error: None,
+            bindings,
             creates_backend_group: stack.creates_backend_group,
             groups: [first, last],
         }
+    }
+
+    /// For changes that are no one stack's.
+    pub fn titled(title: &str) -> Self {
+        Self { stack: title.to_owned(), ..Self::default() }
     }
 
     pub fn failed(id: &StackId, trouble: &Trouble) -> Self {

@@ -119,15 +119,21 @@ impl Chart {
     }
 }
 
-/// Mermaid reads a quoted label as HTML and Markdown, and finds comments, directives and icons even there.
-/// So all but the plainest characters are written as entities.
+/// Mermaid reads a quoted label as HTML and Markdown, and finds comments, directives, icons and links even
+/// there. So all but the plainest characters are written as entities.
 fn label(lines: &[&str]) -> String {
+    const ICON_SETS: [&str; 6] = ["fa", "fab", "fak", "fal", "far", "fas"];
     let escape = |line: &&str| {
         let mut escaped = String::new();
         for character in printable(line).chars() {
-            let starts_icon = character == ':'
-                && ["fa", "fab", "fak", "fal", "far", "fas"].iter().any(|set| escaped.ends_with(set));
-            if (character.is_alphanumeric() || " .,/:=-".contains(character)) && !starts_icon {
+            let is_plain = match character {
+                ':' => !ICON_SETS.iter().any(|set| escaped.ends_with(set)),
+                '.' => !escaped.to_lowercase().ends_with("www"),
+                '/' => !escaped.ends_with(':'),
+                ' ' | ',' | '=' | '-' => true,
+                other => other.is_alphanumeric(),
+            };
+            if is_plain {
                 escaped.push(character);
             } else {
                 escaped += &format!("#{};", u32::from(character));

@@ -28,7 +28,7 @@ fn offline_it_names_the_rule_its_ingress_and_the_rules_that_it_hides() {
         &member("b-all", "/"),
         &member("c-cart", "/cart"),
     ]);
-    let ran = offline(&["explain", "example.com/cart/1", "-f", "-"], &manifests);
+    let ran = offline(&["explain", "-f", "-", "example.com/cart/1"], &manifests);
     let (_, outline) = ran.stdout.split_once('\n').unwrap();
     let wanted = "  listener           HTTP:80
   security groups    let it in

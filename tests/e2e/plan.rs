@@ -1,6 +1,6 @@
 //! `albatross plan`, against what the controller then does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::harness::*;
 use crate::render::stream;
@@ -13,6 +13,14 @@ async fn plan(world: &World, manifests: &[&dyn Manifest], args: &[&str]) -> Ran 
     let ran = world.cli(&[&["plan"], &files[..], args].concat()).await;
     world.wrote_nothing_since(mark);
     ran
+}
+
+impl Ran {
+    /// Whether this was a `plan` that found nothing to do. If not, what it printed.
+    pub fn has_no_changes(self) -> Result<(), String> {
+        let is_empty = self.code == Some(0) && self.stdout.starts_with("No changes;");
+        if is_empty { Ok(()) } else { Err(self.stdout + &self.stderr) }
+    }
 }
 
 fn steps(ran: &Ran) -> Vec<Value> {
@@ -28,24 +36,26 @@ fn tally<'a>(actions: impl Iterator<Item = &'a str>) -> BTreeMap<String, usize> 
 }
 
 /// Waits until the AWS writes since `mark` are those that `ran` foretold, and until a new plan is empty.
-/// Targets and the nodes' rules are left out: they follow the Pods.
+/// How targets and the nodes' rules are batched into calls depends on timing, so those are not counted.
 async fn comes_true(world: &World, ran: &Ran, mark: usize) {
     assert_eq!(ran.code, Some(1), "{ran:?}");
-    let steps = steps(ran);
-    let actions = steps.iter().map(|step| text(&step["action"]));
-    let foretold =
-        tally(actions.filter(|action| *action != "Wait" && !action.ends_with("TargetGroupBinding")));
+    let mut steps = steps(ran);
+    steps.retain(|step| !text(&step["resource"]).contains(&world.network.node_security_group));
+    let is_counted = |action: &&str| {
+        !["Wait", "TargetGroupBinding", "egisterTargets"].iter().any(|end| action.ends_with(end))
+    };
+    let foretold = tally(steps.iter().map(|step| text(&step["action"])).filter(is_counted));
     let made = || {
         let mut calls = world.aws.writes_since(mark);
-        calls.retain(|call| call.error.is_none() && !call.action.ends_with("egisterTargets"));
-        calls.retain(|call| call.params["GroupId"] != world.network.node_security_group);
-        tally(calls.iter().map(|call| call.action.as_str()))
+        calls.retain(|call| {
+            call.error.is_none() && call.params["GroupId"] != world.network.node_security_group
+        });
+        tally(calls.iter().map(|call| call.action.as_str()).filter(is_counted))
     };
     let all_made = async || if made() == foretold { Ok(()) } else { Err(format!("{:?}", made())) };
     world.until(&format!("the writes {foretold:?}"), all_made).await;
     world.settle().await;
-    let again = plan(world, &[], &[]).await;
-    assert!(again.code == Some(0) && again.stdout.starts_with("No changes"), "{again:?}");
+    world.until("a plan with no changes", async || plan(world, &[], &[]).await.has_no_changes()).await;
     assert_eq!(made(), foretold);
 }
 
@@ -53,6 +63,8 @@ async fn comes_true(world: &World, ran: &Ran, mark: usize) {
 async fn it_foretells_exactly_the_writes_of_a_creation_an_edit_and_a_deletion() {
     let world = World::setup().without_webhooks().start().await;
     world.apps(&["web", "api"]).await;
+    world.pods("web", 1).await;
+    world.pods("api", 1).await;
     let member = |name: &str| Ingress::new(name).group("site");
     let shop = member("shop").annotation("tags", "team=a").path("/", "web");
     let db = App::new("db").nlb("instance");
@@ -112,7 +124,7 @@ async fn it_reads_the_deployments_flags_and_reports_holds_refusals_and_missing_f
     world.apps(&["web"]).await;
     let shop = Ingress::new("shop").path("/", "web");
     world.apply(&shop).await;
-    world.event("ingress/shop", "SuccessfullyReconciled").await;
+    world.serves(&world.hostname("ingress/shop").await, "/", "web").await;
     world.settle().await;
     let bare = async |args: &[&str]| {
         let mut command = world.command();
@@ -152,6 +164,62 @@ async fn it_reads_the_deployments_flags_and_reports_holds_refusals_and_missing_f
         lacking.code == Some(1) && lacking.stdout.contains("Not supported: albatross has no QUIC"),
         "{lacking:?}"
     );
+}
+
+#[tokio::test]
+async fn it_foretells_targets_and_the_rules_in_their_security_groups() {
+    let world = World::setup().without_webhooks().start().await;
+    world.apply(App::new("web").replicas(2)).await;
+    world.apply(Ingress::new("shop").path("/", "web")).await;
+    world.spreads_over(&world.hostname("ingress/shop").await, "/", "web", 2).await;
+    world.settle().await;
+    world.stop().await;
+    let state = || {
+        let aws = world.aws.snapshot();
+        let targets = aws.target_groups.iter().flat_map(|group| group.registered());
+        let rules = aws.security_group(&world.network.node_security_group).unwrap().ingress.iter();
+        let rules = rules.filter(|rule| rule.description.iter().any(|text| text.contains("k8s.aws")));
+        let targets: BTreeSet<_> = targets.map(|target| format!("{}:{}", target.id, target.port)).collect();
+        (targets, rules.map(|rule| format!("{rule:?}")).collect::<Vec<_>>())
+    };
+    let (old_targets, _) = state();
+
+    world.scale("web", 1).await;
+    world.pods("web", 1).await;
+    world.annotate("ingress/shop", "alb.ingress.kubernetes.io/healthcheck-port", Some("9000")).await;
+    let mut db = App::new("db").nlb("instance");
+    db.service["spec"]["ports"][0]["nodePort"] = 31000.into();
+    world.apply(db).await;
+    world.pods("db", 1).await;
+    let values = |steps: &[Value], action: &str, side: &str| -> BTreeSet<String> {
+        let steps = steps
+            .iter()
+            .filter(|step| step["action"] == action && !text(&step["resource"]).contains("Managed"));
+        steps.flat_map(|step| items(&step["fields"])).map(|field| text(&field[side]).to_owned()).collect()
+    };
+    let has_seen_the_pod_go = async || {
+        let steps = steps(&plan(&world, &[], &["-o", "json"]).await);
+        (values(&steps, "DeregisterTargets", "before").len() == 1).then_some(steps)
+    };
+    let steps = world.until("the plan to drop a target", has_seen_the_pod_go).await;
+    let kept = &old_targets - &values(&steps, "DeregisterTargets", "before");
+    let foretold = &kept | &values(&steps, "RegisterTargets", "after");
+    assert_eq!(foretold.len(), 4);
+    for (action, side, ports) in
+        [("Authorize", "after", "TCP 8080-31000 "), ("Revoke", "before", "TCP 8080-8080 ")]
+    {
+        let rules = Vec::from_iter(values(&steps, &format!("{action}SecurityGroupIngress"), side));
+        assert!(matches!(rules.as_slice(), [rule] if rule.starts_with(ports)), "{rules:?}");
+    }
+
+    world.restart().await;
+    world
+        .until("the plan to come true", async || {
+            let (targets, rules) = state();
+            targets == foretold
+                && matches!(rules.as_slice(), [rule] if rule.contains("8080") && rule.contains("31000"))
+        })
+        .await;
 }
 
 #[tokio::test]

@@ -25,7 +25,7 @@ fn services(world: &World) -> Vec<App> {
     };
     let dns = |app: App| app.port("dns-tcp", "TCP", 53, 5353).port("dns-udp", "UDP", 53, 5353);
     let ranged =
-        |app: App| app.service_spec("loadBalancerSourceRanges", json!(["192.0.2.9/24", "10.0.0.0/8"]));
+        |app: App| app.service_spec("loadBalancerSourceRanges", json!(["192.0.2.0/24", "10.0.0.0/8"]));
     let (bare, joined) = (("disable-nlb-sg", "true"), ("enable-tcp-udp-listener", "true"));
     let mut named_port =
         nlb("named-port", "ip", &[("healthcheck-port", "9000"), ("multi-cluster-target-group", "true")]);
@@ -145,8 +145,12 @@ async fn services_get_upstreams_models_and_need_no_change() {
         assert!(ours == *theirs, "ours:\n{ours}\nupstream's:\n{theirs}");
     }
 
-    let mut command = world.command();
-    command.arg("plan").arg("--kubeconfig").arg(world.control_plane.admin_kubeconfig());
-    let plan = Ran::of(command).await;
-    assert!(plan.code == Some(0) && plan.stdout.starts_with("No changes"), "{}{}", plan.stdout, plan.stderr);
+    // Upstream registers targets a moment after it has reconciled their Service.
+    world
+        .until("a plan with no changes", async || {
+            let mut command = world.command();
+            command.arg("plan").arg("--kubeconfig").arg(world.control_plane.admin_kubeconfig());
+            Ran::of(command).await.has_no_changes()
+        })
+        .await;
 }

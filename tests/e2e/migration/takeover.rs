@@ -73,7 +73,7 @@ async fn albatross_takes_over_without_a_write_and_hands_back() {
     let mark = world.aws.mark();
     let plan =
         world.cli(&["plan", "--deployment=kube-system/aws-load-balancer-controller", DEFAULT_TAGS]).await;
-    assert!(plan.code == Some(0) && plan.stdout.starts_with("No changes;"), "{}{}", plan.stdout, plan.stderr);
+    assert_eq!(plan.has_no_changes(), Ok(()));
     let second = hand_over(&world, &theirs, &ours, albatross()).await;
     println!("albatross took over with {} writes", writes_of(&world, &second).len());
     world.wrote_nothing_since(mark);

@@ -37,10 +37,13 @@ fn the_flowchart_leads_from_the_load_balancer_to_the_service() {
 
 #[test]
 fn users_text_stays_text_in_every_format() {
-    let body = "\u{1b}[2J\u{9b}\u{202e}\"]\nclick n1 \"x\" <img src=x> `a` %%{init}%% fa:fa-x #35;";
+    let body =
+        "\u{1b}[2J\u{9b}\u{202e}\"]\nclick n1 \"x\" <img src=x> `a` %%{init}%% fa:fa-x #35; https://www.x";
     let action =
         json!({"type": "fixed-response", "fixedResponseConfig": {"statusCode": "200", "messageBody": body}});
-    let input = stream(&[&Ingress::new("shop").action("/", "odd", &action).annotation(body.trim(), body)]);
+    let input = stream(&[&Ingress::new("shop")
+        .action("/", "odd", &action)
+        .annotation(&format!("alb.ingress.kubernetes.io/{body}"), body)]);
     let input = input.replace('\u{9b}', "\\u009b");
     let [outline, json, chart] =
         ["text", "json", "mermaid"].map(|format| offline(&["render", "-f", "-", "-o", format], &input));
@@ -52,7 +55,9 @@ fn users_text_stays_text_in_every_format() {
     let node = chart.stdout.lines().find(|line| line.contains("init")).unwrap().replace("<br/>", "");
     assert_eq!(node.matches('"').count(), 2, "{node}");
     assert!(
-        !node.contains(['<', '`', '%']) && !node.contains("fa:") && node.contains("#35;35#59;"),
+        !node.contains(['<', '`', '%'])
+            && !["fa:", "://", "www."].iter().any(|markup| node.contains(markup))
+            && node.contains("#35;35#59;"),
         "{node}"
     );
 }

@@ -1,25 +1,25 @@
 //! Works out the rules that a binding's endpoints need, and enters them in the ledger.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use albatross_api::{Networking, TargetGroupBinding};
-use albatross_aws::binding::Unplaced;
+use albatross_aws::binding::{Backends, Unplaced};
 use albatross_plan::binding::rules::{self, Wants};
 use albatross_plan::binding::{Backend, Endpoint, Endpoints, Placement};
 use albatross_runtime::{Failure, Key, Outcome};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::Shared;
 use super::ledger::{Claim, Completeness};
 use super::state::{LAG_RETRY, Problem, State};
+use super::{Shared, Watches};
 
 pub(super) const FAILED: &str = "FailedNetworkReconcile";
 pub(super) const CATEGORY: &str = "backend_rules_error";
 
 /// An endpoint, and the group that guards it.
-struct Placed<'a> {
+pub(super) struct Placed<'a> {
     endpoint: &'a Endpoint,
     is_chosen: bool,
     group: Result<String, Unplaced>,
@@ -30,10 +30,14 @@ impl Shared {
         let Some((binding, state)) = self.current(key) else { return Ok(Outcome::Done) };
         let Some(endpoints) = state.lock().endpoints(&binding) else { return Ok(Outcome::Done) };
         let (groups, completeness) = match &binding.spec.networking {
-            Some(networking) if !networking.ingress.is_empty() => match self.place(&endpoints).await {
-                Ok(placed) => wants(networking, placed, &state, self.backends.read_lag()),
-                Err(error) => (BTreeMap::new(), Completeness::Failed(Problem::aws(FAILED, &error))),
-            },
+            Some(networking) if !networking.ingress.is_empty() => {
+                match place(&self.backends, &self.watches, &endpoints).await {
+                    Ok(placed) => wants(networking, placed, |is_missing| {
+                        state.lock().missing_interface.may_be_lag(is_missing, self.backends.read_lag())
+                    }),
+                    Err(error) => (BTreeMap::new(), Completeness::Failed(Problem::aws(FAILED, &error))),
+                }
+            }
             _ => (BTreeMap::new(), Completeness::Complete),
         };
         let outcome = match &completeness {
@@ -65,36 +69,39 @@ impl Shared {
         let wakes = self.ledger.lock().enter(key, claim);
         self.follow(wakes);
     }
+}
 
-    async fn place<'a>(&self, endpoints: &'a Endpoints) -> Result<Vec<Placed<'a>>, albatross_aws::Error> {
-        let started = Instant::now();
-        let all =
-            endpoints.chosen.iter().map(|it| (it, true)).chain(endpoints.others.iter().map(|it| (it, false)));
-        let placed = all.filter_map(|(endpoint, is_chosen)| {
-            let node = endpoint.pod().and_then(|pod| self.watches.nodes.get("", pod.node.as_deref()?));
-            let placement = Placement::of(endpoint, node.as_deref())?;
-            Some((placement, Placed { endpoint, is_chosen, group: Err(Unplaced::NoInterface) }))
-        });
-        let mut placed = placed.collect_vec();
-        // First from the cache; then afresh, for the chosen endpoints that it could not place.
-        for since in [None, Some(started)] {
-            let is_open = |placed: &Placed| placed.group.is_err() && (since.is_none() || placed.is_chosen);
-            let open = placed.iter_mut().filter(|(_, placed)| is_open(placed));
-            let (placements, open): (Vec<_>, Vec<_>) =
-                open.map(|(placement, placed)| (&*placement, placed)).unzip();
-            let groups = self.backends.security_groups(&placements, since).await?;
-            open.into_iter().zip(groups).for_each(|(placed, group)| placed.group = group);
-        }
-        Ok(placed.into_iter().map(|(_, placed)| placed).collect())
+pub(super) async fn place<'a>(
+    backends: &Backends,
+    watches: &Watches,
+    endpoints: &'a Endpoints,
+) -> Result<Vec<Placed<'a>>, albatross_aws::Error> {
+    let started = Instant::now();
+    let all =
+        endpoints.chosen.iter().map(|it| (it, true)).chain(endpoints.others.iter().map(|it| (it, false)));
+    let placed = all.filter_map(|(endpoint, is_chosen)| {
+        let node = endpoint.pod().and_then(|pod| watches.nodes.get("", pod.node.as_deref()?));
+        let placement = Placement::of(endpoint, node.as_deref())?;
+        Some((placement, Placed { endpoint, is_chosen, group: Err(Unplaced::NoInterface) }))
+    });
+    let mut placed = placed.collect_vec();
+    // First from the cache; then afresh, for the chosen endpoints that it could not place.
+    for since in [None, Some(started)] {
+        let is_open = |placed: &Placed| placed.group.is_err() && (since.is_none() || placed.is_chosen);
+        let open = placed.iter_mut().filter(|(_, placed)| is_open(placed));
+        let (placements, open): (Vec<_>, Vec<_>) =
+            open.map(|(placement, placed)| (&*placement, placed)).unzip();
+        let groups = backends.security_groups(&placements, since).await?;
+        open.into_iter().zip(groups).for_each(|(placed, group)| placed.group = group);
     }
+    Ok(placed.into_iter().map(|(_, placed)| placed).collect())
 }
 
 /// The rules wanted of each group. An endpoint or a peer that is wrong costs only its own rules.
-fn wants(
+pub(super) fn wants(
     networking: &Networking,
     placed: Vec<Placed>,
-    state: &Mutex<State>,
-    lag: Duration,
+    may_be_lag: impl FnOnce(bool) -> bool,
 ) -> (BTreeMap<String, Wants>, Completeness) {
     let mut groups = BTreeMap::<String, Wants>::new();
     let (mut mistake, mut unplaced) = (None, None);
@@ -117,7 +124,7 @@ fn wants(
         }
     }
 
-    let may_lag = state.lock().missing_interface.may_be_lag(unplaced.is_some(), lag);
+    let may_lag = may_be_lag(unplaced.is_some());
     let completeness = match (unplaced, mistake) {
         (Some((_, Unplaced::NoInterface)), _) if may_lag => Completeness::Waiting,
         (Some((endpoint, why)), _) => {

@@ -13,6 +13,7 @@ mod backend_groups;
 mod claims;
 mod cleanup;
 mod drift;
+mod forecast;
 mod gates;
 mod ledger;
 mod record;
@@ -36,6 +37,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::backend_groups::Job;
+pub use self::forecast::{Forecast, forecast};
 use self::ledger::Ledger;
 use self::state::State;
 pub use self::watches::Watches;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use albatross_api::{BINDING_FINALIZER, TargetGroupBinding, TargetType};
+use albatross_api::{BINDING_FINALIZER, TargetGroupBinding};
 use albatross_aws::Urgency;
 use albatross_aws::binding::TargetGroup;
 use albatross_model::Gate;
-use albatross_plan::binding::{BackendError, Endpoints, Target, TargetChanges, checkpoint, service_port};
+use albatross_plan::binding::{Endpoints, Target, TargetChanges, checkpoint, service_port};
 use albatross_runtime::{Failure, Key, Outcome, Priority, finalizer, metrics};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -156,12 +156,10 @@ impl Shared {
             Err(error) => return Ok((Endpoints::default(), Some(Problem::in_spec(NO_BACKEND, error)))),
         };
         let fail_open = self.context.settings.gates.is_on(Gate::EndpointsFailOpen);
-        let backends = self.watches.behind(&key);
-        let endpoints = match target_type {
-            TargetType::Ip => Endpoints::of_pods(spec, port, &backends, fail_open),
-            TargetType::Instance => Endpoints::of_nodes(spec, port, &backends, fail_open)
-                .map_err(|error: BackendError| Problem::in_spec(FAILED, error))?,
-        };
+        let endpoints = self
+            .watches
+            .endpoints(&key, spec, target_type, port, fail_open)
+            .map_err(|error| Problem::in_spec(FAILED, error))?;
         Ok((endpoints, None))
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use albatross_api::{TargetGroupBindingSpec, TargetType};
 use albatross_model::Settings;
-use albatross_plan::binding::{Backends, Node, Pod, Slice};
+use albatross_plan::binding::{BackendError, Backends, Endpoints, Node, Pod, Slice};
 use albatross_runtime::{Index, Key, Scope, Store};
 use k8s_openapi::api::{core, discovery};
 use kube::Client;
@@ -44,6 +45,21 @@ impl Watches {
     /// Whether every watch is running. While one is not, the stores can disagree.
     pub(super) fn are_live(&self) -> bool {
         self.pods.failure().or(self.nodes.failure()).or(self.slices.failure()).is_none()
+    }
+
+    /// The endpoints behind a port of a Service.
+    pub(super) fn endpoints(
+        &self,
+        service: &Key,
+        spec: &TargetGroupBindingSpec,
+        target_type: TargetType,
+        port: &core::v1::ServicePort,
+        fail_open: bool,
+    ) -> Result<Endpoints, BackendError> {
+        match target_type {
+            TargetType::Ip => Ok(Endpoints::of_pods(spec, port, &self.behind(service), fail_open)),
+            TargetType::Instance => Endpoints::of_nodes(spec, port, &self.behind(service), fail_open),
+        }
     }
 
     pub(super) fn behind<'a>(&'a self, service: &'a Key) -> impl Backends + 'a {
