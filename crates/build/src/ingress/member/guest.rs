@@ -47,10 +47,14 @@ impl Builder<'_> {
         const WHY: &str = "the load balancer and its listeners are someone else's";
         let is_read = |key: &str| key == keys::TAGS.as_str() || key == keys::LISTEN_PORTS.as_str();
         let is_the_owners = |key: &&String| {
-            **key == keys::GROUP_NAME.as_str()
-                || (!is_read(key)
-                    && TABLE.row(key).is_some_and(|row| ![keys::INGRESS, keys::BACKEND].contains(&row.scope)))
+            !is_read(key)
+                && TABLE.row(key).is_some_and(|row| ![keys::INGRESS, keys::BACKEND].contains(&row.scope))
         };
+        if self.own.has(&keys::GROUP_NAME) {
+            let fault =
+                Fault::new("it is not applied: the Ingresses of this class form one group", "remove it");
+            self.own.warn(&keys::GROUP_NAME, fault);
+        }
         for key in self.ingress.annotations().keys().filter(is_the_owners) {
             self.own.dismiss(key, Fault::new(format!("it is not applied: {WHY}"), "have their owner set it"));
         }
