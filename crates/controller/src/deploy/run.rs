@@ -160,7 +160,7 @@ impl<'a> Run<'a> {
     fn digest(&mut self, changes: &[Change], results: Vec<(usize, Result<(), Error>)>) {
         // The quota is at least what was there and what was created; deletions may have come later.
         let mut rules: usize = self.outcome.observed.listeners().map(|listener| listener.rules.len()).sum();
-        let mut failures = Vec::new();
+        let (mut failures, mut has_made_room) = (Vec::new(), false);
         for (index, result) in results {
             let change = &changes[index];
             match result {
@@ -168,6 +168,7 @@ impl<'a> Run<'a> {
                     rules += usize::from(matches!(change.op, Op::CreateRule { .. }));
                     rules = rules.saturating_sub(usize::from(matches!(change.op, Op::DeleteRule { .. })));
                     self.memory.learnt.has_written |= change.op.is_aws_write();
+                    has_made_room |= change.destructive;
                     self.outcome.written.push(attempt(change));
                     if matches!(
                         change.op,
@@ -187,7 +188,8 @@ impl<'a> Run<'a> {
             );
             let tries = self.stale.entry(attempt(change)).or_default();
             *tries += usize::from(is_stale);
-            let is_worth_another = is_stale && *tries < TRIES_WHEN_STALE;
+            let is_worth_another = (is_stale && *tries < TRIES_WHEN_STALE)
+                || (has_made_room && error.class() == ErrorClass::Quota);
             if !learn(&mut self.memory.learnt, &before, change, &error, rules) && !is_worth_another {
                 self.failed.insert(attempt(change), error);
             }
@@ -223,7 +225,8 @@ impl<'a> Run<'a> {
         let is_at_quota = plan.holds.iter().any(|hold| hold.reason == HoldReason::RuleQuota);
         if is_interrupted {
             outcome.look_again_within(Some(Duration::ZERO));
-        } else if outcome.failures.is_empty() {
+        } else if plan.reads.is_empty() {
+            // With a read missing, the plan may have left out a wait that goes on.
             memory.waits.retain(|wait, _| waits.contains(wait));
             memory.in_use.retain(|attempt, _| in_use.contains(attempt));
         }
@@ -250,7 +253,7 @@ impl<'a> Run<'a> {
             _ if error.code() == "WAFUnavailableEntityException" => true,
             Op::RegisterAlb { .. } => is_provisioning && error.class() == ErrorClass::Refused,
             // The load balancer that was just replaced still holds the stack's target groups.
-            op => error.code() == "TargetGroupAssociationLimit" && actions(op).iter().all(is_own),
+            op => error.code() == "TargetGroupAssociationLimit" && op.actions().iter().all(is_own),
         }
     }
 
@@ -307,13 +310,4 @@ fn needs_provisioned(change: &Change) -> bool {
 /// Whether an op that is still to come takes requests from where they go now.
 fn reroutes(op: &Op) -> bool {
     matches!(op, Op::DeleteRule { .. } | Op::DeleteListener { .. } | Op::DeleteLoadBalancer { .. })
-}
-
-fn actions(op: &Op) -> &[Action] {
-    match op {
-        Op::CreateListener { spec } | Op::ModifyListener { spec, .. } => &spec.default_actions,
-        Op::CreateRule { spec } | Op::ModifyRule { spec, .. } => &spec.actions,
-        Op::SetDefaultActions { actions, .. } => actions,
-        _ => &[],
-    }
 }

@@ -210,3 +210,32 @@ fn only_a_shield_protection_of_our_own_is_deleted() {
         Some(observed::Shield::Protected { id: "1".into(), name: "theirs".into() });
     assert!(cloud.writes(&with(false)).is_empty());
 }
+
+#[test]
+fn a_listener_gains_https_before_its_authentication_and_loses_it_after() {
+    let secure = site_with(&[443], &[route("/", "red").guarded()], None);
+    let plain = edited(&site(&[("/", "red")]), |model| {
+        https(model).protocol = Protocol::Http;
+        https(model).certificates.clear();
+    });
+    let mut cloud = Cloud::serving(&plain);
+    assert!(cloud.plan(&secure).notices[0].disruptive);
+    assert_eq!(cloud.writes(&secure), ["ModifyListener", "ModifyRule"]);
+    assert_eq!(cloud.writes(&plain), ["ModifyRule", "ModifyListener"]);
+}
+
+#[test]
+fn a_port_redirects_only_once_the_new_listener_has_its_rules() {
+    let routes = [route("/", "red")];
+    let cloud = Cloud::serving(&site_with(&[80], &routes, None));
+    let redirecting = edited(&site_with(&[80, 443], &routes, None), |model| {
+        let config =
+            Redirect { port: Some("443".into()), status_code: "HTTP_301".into(), ..Redirect::default() };
+        model.listeners.get_mut("80").unwrap().default_actions = vec![Action::Redirect { config }];
+        model.rules.remove("80:1");
+    });
+    let plan = cloud.plan(&redirecting);
+    let early = ["AuthorizeSecurityGroupIngress", "CreateListener", "AddListenerCertificates"];
+    assert_eq!(independent_of(&plan, "CreateRule"), early);
+    assert_eq!(plan.changes.len(), early.len() + ["CreateRule", "ModifyListener", "DeleteRule"].len());
+}
