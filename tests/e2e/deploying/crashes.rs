@@ -1,0 +1,177 @@
+//! The controller is killed at every AWS write of a change: once before the write lands, and once after,
+//! with the reply lost. So no process lands more than one write, and each begins with nothing in memory.
+
+use aws_sim::{Fault, Probe};
+
+use super::watch::Watch;
+use super::*;
+
+struct Step {
+    name: &'static str,
+    edit: Edit,
+    /// The IDs of the target groups that there are afterwards, with their stacks.
+    groups: &'static [&'static str],
+}
+
+enum Edit {
+    Apply(Vec<Value>),
+    Delete(&'static [&'static str]),
+}
+
+fn apply(manifest: impl Manifest) -> Edit {
+    Edit::Apply(must(manifest.objects()))
+}
+
+impl Step {
+    async fn begin(&self, world: &World) {
+        match &self.edit {
+            Edit::Apply(objects) => world.apply(json!(objects)).await,
+            Edit::Delete(objects) => {
+                futures::future::join_all(objects.iter().map(|object| world.delete(object))).await;
+            }
+        }
+    }
+
+    async fn end(&self, world: &World) {
+        let groups = async || {
+            let state = state(world);
+            let names: BTreeSet<_> =
+                items(&state["target_groups"]).iter().map(|group| text(&group["name"])).collect();
+            ensure!(names == self.groups.iter().copied().collect(), "there are {names:?}");
+            Ok(())
+        };
+        world.until(&format!("the target groups after: {}", self.name), groups).await;
+        if self.groups.is_empty() {
+            world.nothing_is_left().await;
+        }
+        at_rest(world).await;
+    }
+}
+
+/// Runs the steps undisturbed, then again with the crashes, and compares the account after each.
+async fn survives_a_crash_at_every_write(world: &World, steps: &[Step], paths: &[&str]) {
+    let mut undisturbed = Vec::new();
+    for step in steps {
+        let mark = world.aws.mark();
+        step.begin(world).await;
+        world.until("the first write", async || !world.aws.writes_since(mark).is_empty()).await;
+        step.end(world).await;
+        undisturbed.push(state(world));
+    }
+
+    for (step, expected) in steps.iter().zip(undisturbed) {
+        world.crash().await;
+        // A load balancer that is being built or deleted has no before or after to keep to.
+        let balancers = world.aws.snapshot().load_balancers.into_iter().filter(|_| !step.groups.is_empty());
+        let probes = balancers
+            .flat_map(|one| paths.iter().map(move |path| Probe::get(&one.dns_name, 80, "a.org", path)));
+        let watch = Watch::start(world, probes.collect());
+        step.begin(world).await;
+
+        let mut crashes = 0;
+        while run_until_a_write(world, step, &expected, crashes % 2 == 1).await {
+            crashes += 1;
+            assert!(crashes < 100, "{} never ends", step.name);
+        }
+        assert!(crashes >= 2);
+        assert_eq!(state(world), expected, "{}", step.name);
+        watch.finish(world);
+        println!("{}: {crashes} crashes", step.name);
+    }
+}
+
+/// Starts a controller and kills it at its first write. Says false if it finished the step without one.
+async fn run_until_a_write(world: &World, step: &Step, expected: &Value, lands: bool) -> bool {
+    let first =
+        world.aws.inject(if lands { Fault::hold_reply() } else { Fault::hold() }.on_writes().times(1));
+    let others = world.aws.inject(Fault::hold().on_writes());
+    must(world.run(&world.launch()));
+    let finished = async {
+        world
+            .until(&format!("the undisturbed result of: {}", step.name), async || {
+                let now = state(world);
+                ensure!(now == *expected, "the difference is {}", json!(json_patch::diff(&now, expected)));
+                Ok(())
+            })
+            .await;
+        step.end(world).await;
+    };
+    let has_written = tokio::select! {
+        () = first.reached() => true,
+        () = finished => false,
+    };
+    if has_written {
+        world.crash().await;
+    }
+    first.discard();
+    others.discard();
+    has_written
+}
+
+async fn world() -> World {
+    // Nothing lags here, and each process would wait that long before it calls a stack gone.
+    World::setup().without_webhooks().arg("--aws-read-lag=0s").arg(NO_CLIENT_LIMITS).start().await
+}
+
+#[tokio::test]
+async fn an_ingress_ends_the_same_after_a_crash_at_every_write() {
+    let world = world().await;
+    world.apps(&["web", "next"]).await;
+    let other = ingress("other").group("b").path("/other", "web");
+    let shop = || ingress("shop").group("a");
+    let stay = ingress("stay").group("a").action(
+        "/",
+        "hello",
+        &json!({"type": "fixed-response", "fixedResponseConfig": {"statusCode": "200"}}),
+    );
+    let edited = |backend| shop().path("/new", backend).path("/shop", backend);
+    let steps = [
+        Step {
+            name: "create",
+            edit: apply(json!([shop().path("/shop", "web").0, stay.0, other.0])),
+            groups: &["a default/shop-web:80", "b default/other-web:80"],
+        },
+        Step {
+            name: "edit",
+            edit: apply(edited("web")),
+            groups: &["a default/shop-web:80", "b default/other-web:80"],
+        },
+        Step {
+            name: "change of backend",
+            edit: apply(edited("next")),
+            groups: &["a default/shop-next:80", "b default/other-web:80"],
+        },
+        Step {
+            name: "move between groups",
+            edit: apply(edited("next").group("b")),
+            groups: &["b default/shop-next:80", "b default/other-web:80"],
+        },
+        Step {
+            name: "delete",
+            edit: Edit::Delete(&["ingress/shop", "ingress/stay", "ingress/other"]),
+            groups: &[],
+        },
+    ];
+    survives_a_crash_at_every_write(&world, &steps, &["/shop", "/new", "/other", "/"]).await;
+}
+
+#[tokio::test]
+async fn a_service_ends_the_same_after_a_crash_at_every_write() {
+    let world = world().await;
+    let app = |target_type| {
+        let app = App::new("db").nlb(target_type).annotation(NO_DRAINING.0, NO_DRAINING.1);
+        let mut service = app.service;
+        service["spec"]["ports"][0]["nodePort"] = json!(30080);
+        App { service, ..app }
+    };
+    let restricted =
+        |target_type| app(target_type).service_spec("loadBalancerSourceRanges", json!(["203.0.113.0/24"]));
+    let groups = &["default/db default/db:80"];
+    let steps = [
+        Step { name: "create", edit: apply(app("ip")), groups },
+        Step { name: "edit", edit: apply(restricted("ip")), groups },
+        Step { name: "change of backend", edit: apply(restricted("instance")), groups },
+        Step { name: "delete", edit: Edit::Delete(&["service/db"]), groups: &[] },
+    ];
+    survives_a_crash_at_every_write(&world, &steps, &["/"]).await;
+}
