@@ -1,5 +1,6 @@
 //! Reads times and counts off aws-sim's ledger, so that looking neither disturbs a controller nor blurs a time.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -52,6 +53,16 @@ impl Ledger {
     /// The calls that AWS carried out.
     pub fn accepted(&self) -> impl Iterator<Item = &Call> {
         self.calls.iter().filter(|call| call.error.is_none())
+    }
+
+    /// Shows how often each action was called, and with what errors.
+    pub fn show(&self) {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for call in &self.calls {
+            *counts.entry((&call.action, call.error.as_deref().unwrap_or("ok"))).or_default() += 1;
+        }
+        let counts = counts.iter().map(|((action, outcome), count)| format!("{count} {action} {outcome}"));
+        eprintln!("    {}", counts.collect::<Vec<_>>().join(", "));
     }
 
     /// When the first such write was answered. It takes effect halfway through its latency.

@@ -25,7 +25,8 @@ pub async fn edits(run: &Run<'_>, controller: &Controller) -> Result<()> {
             ensure!(is_live, "the path {path} got no rule");
         }
         run.silence(controller).await?;
-        Ok(Sample::count(ledger.update().calls.len()))
+        ledger.update().show();
+        Ok(Sample::count(ledger.calls.len()))
     };
     let reconciles = async || -> Result<f64> {
         Ok(controller

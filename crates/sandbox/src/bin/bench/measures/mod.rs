@@ -80,7 +80,8 @@ pub async fn time(run: &Run<'_>, measures: &[Measure]) -> Result<()> {
     }
     if wants(Measure::Restart) {
         run.record(Figure::Memory, [peak_memory(&controller)?])?;
-        let calls = &ledger.update().calls;
+        ledger.update().show();
+        let calls = &ledger.calls;
         let throttled = calls.iter().filter(|call| call.throttled()).count();
         run.record(Figure::Throttled, [Sample::exactly(100.0 * throttled as f64 / calls.len() as f64)])?;
     }

@@ -71,6 +71,7 @@ pub async fn measure(run: &Run<'_>) -> Result<Arc<Controller>> {
         |is_it: &dyn Fn(&Call) -> bool| Sample::count(reads.iter().filter(|call| is_it(call)).count());
     let routing =
         count(&|call| end.is_none_or(|end| call.at <= end) && !is_attribute(call) && !is_target(call));
+    ledger.show();
     run.record(Figure::RestartCalls, [Sample { timed_out: end.is_none(), ..routing }])?;
     run.record(Figure::RestartAttributeCalls, [count(&is_attribute)])?;
     run.record(Figure::RestartTargetCalls, [count(&is_target)])?;
