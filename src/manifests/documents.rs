@@ -144,18 +144,19 @@ fn broken_limit(error: &Error) -> Option<String> {
 }
 
 fn syntax_error(error: &Error, place: Place) -> Diagnostic {
-    let line = place.source.text.get(place.source.lines_around(&place.span)).unwrap_or_default();
-    let fix = if line.contains("{{") {
-        Some("this looks like a template: pass the output of `helm template` instead")
-    } else if line.starts_with("```") {
-        Some("remove the Markdown fences")
-    } else if line.contains('\u{a0}') {
-        Some("this line has a no-break space: retype its spaces")
-    } else if line.trim_start_matches(' ').starts_with('\t') {
-        Some("indent with spaces, not tabs")
-    } else {
-        None
-    };
+    // The parser often notices a line late.
+    let line = place.source.lines_around(&place.span);
+    let near = place.source.text.get(place.source.lines_around(&(line.start.saturating_sub(1)..line.end)));
+    let near = near.unwrap_or_default();
+    let begins = |mark: &str| near.lines().any(|line| line.trim_start_matches(' ').starts_with(mark));
+    let hints = [
+        (near.contains("{{"), "this looks like a template: pass the output of `helm template` instead"),
+        (begins("```"), "remove the Markdown fences"),
+        (near.contains('\u{a0}'), "this line or the one above has a no-break space: retype its spaces"),
+        (begins("\t"), "indent with spaces, not tabs"),
+        (begins("//"), "remove the // comment, which neither JSON nor YAML has"),
+    ];
+    let fix = hints.into_iter().find_map(|(applies, hint)| applies.then_some(hint));
     // The parser's wording can quote the text, and its position counts from the document's start.
     let cause = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, error);
     let message =

@@ -156,7 +156,13 @@ impl<'de> Visitor<'de> for ValueVisitor {
         f.write_str("a scalar, a list or a mapping")
     }
 
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_str: &str);
+
+    /// kubectl sends `80.0` as `80`.
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        let whole = value as i32;
+        Ok(Value::Scalar(if f64::from(whole) == value { whole.into() } else { value.into() }))
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Scalar(Json::Null))

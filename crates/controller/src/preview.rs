@@ -71,12 +71,17 @@ impl Preview {
         roster::all_stacks(listing, &services, &self.settings)
     }
 
-    pub async fn stack(&self, listing: &Listing, stack: &StackId) -> Result<StackPreview, Trouble> {
-        let mut roster = Roster::of(stack, listing, &self.settings);
+    /// A stack as it is, with any existing listeners that its class names.
+    pub async fn observe(&self, listing: &Listing, stack: &StackId) -> Result<Observed, Trouble> {
         let bindings = self.bindings.get(stack).cloned().unwrap_or_default();
         self.inventory
             .choose_host(stack, ExistingListeners::of(stack, listing).map(|existing| existing.choice));
-        let observed = Observed { bindings, ..self.inventory.observe(stack).await? };
+        Ok(Observed { bindings, ..self.inventory.observe(stack).await? })
+    }
+
+    pub async fn stack(&self, listing: &Listing, stack: &StackId) -> Result<StackPreview, Trouble> {
+        let mut roster = Roster::of(stack, listing, &self.settings);
+        let observed = self.observe(listing, stack).await?;
         let mut preview = StackPreview { observed, ..StackPreview::default() };
         if let Some((object, problem)) = roster.outsider.take() {
             preview.problems.insert(ObjectName::of(object.meta()), vec![problem]);

@@ -32,9 +32,13 @@ pub async fn explain(flags: &Flags, settings: Settings, request: &Request) -> an
     let preview = Preview::new(client.clone(), settings.clone(), aws.clone()).await?;
 
     let named = stacks_naming(&listing, request);
-    let stacks = if named.is_empty() { preview.inventory().stacks().await? } else { named };
+    let stacks = if named.is_empty() {
+        &preview.inventory().stacks().await? | &preview.stacks(&listing)
+    } else {
+        named
+    };
     let observe = async |stack: StackId| {
-        let observed = preview.inventory().observe(&stack).await?;
+        let observed = preview.observe(&listing, &stack).await?;
         topology(&connection, stack, &observed).await
     };
     let mut topologies: Vec<_> =

@@ -39,7 +39,7 @@ fn manifests_give_the_same_model_however_they_are_saved() {
         ("markers", format!("%YAML 1.1\n--- # first\n{SHOP}...\n").into()),
         ("unrelated kinds", format!("{SHOP}---\n{unrelated}").into()),
         ("anchors", anchored.into()),
-        ("defaults", SHOP.replace("- port: 80", "- {port: 80, targetPort: 80, protocol: TCP}").into()),
+        ("defaults", SHOP.replace("- port: 80", "- {port: 80.0, targetPort: 80, protocol: TCP}").into()),
         ("a List", list.to_string().into()),
         ("JSON with tabs", format!("{list:#}").replace("  ", "\t").into()),
         ("a JSON array", json!(objects).to_string().into()),
@@ -120,6 +120,7 @@ fn unreadable_input_names_each_cause_and_prints_no_model() {
         "apiVersion: extensions/v1beta1\nkind: Ingress\nmetadata: {name: old}\n",
         "apiVersion: networking.k8s.io/v1\nkind: Ingres\nmetadata: {name: slip}\n",
         "apiVersion: v1\nkind: Service\n",
+        "apiVersion:\u{a0}v1\nkind: Service\n",
     ];
     let ran = render(documents.join("---\n"));
     ran.says(
@@ -133,6 +134,7 @@ fn unreadable_input_names_each_cause_and_prints_no_model() {
             "\"extensions/v1beta1\" is not served",
             "write Ingress",
             "no metadata.name",
+            "no-break space",
         ],
     );
     assert_eq!(ran.stdout, "");

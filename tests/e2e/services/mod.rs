@@ -19,14 +19,16 @@ fn address(text: &str) -> Option<IpAddr> {
 impl World {
     /// Waits until `app` has `count` Pods, and a run of connections reaches each of them.
     async fn connections_spread_over(&self, nlb: &str, port: u16, app: &str, count: usize) {
-        let pods = self.pods(app, count).await;
-        let wanted: BTreeSet<_> = pods.iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect();
-        self.until(&format!("connections to reach {wanted:?}"), async || {
+        self.until(&format!("connections to reach each Pod of {app}"), async || {
+            // A rolling update passes through states that have the right number of Pods.
+            let pods = self.pods(app, count).await;
+            let wanted: BTreeSet<_> =
+                pods.iter().map(|pod| text(&pod["metadata"]["name"]).to_owned()).collect();
             let mut reached = BTreeSet::new();
             for _ in 0..10 * count {
                 reached.insert(ping_tcp(&self.aws, nlb, port, None).await?.pod);
             }
-            ensure!(reached == wanted, "they reached {reached:?}");
+            ensure!(reached == wanted, "they reached {reached:?}, not {wanted:?}");
             Ok(())
         })
         .await;
