@@ -25,6 +25,7 @@ async fn a_rich_scene_works_under_upstreams_rights_and_webhooks() {
     assert_eq!(items(&pod["spec"]["readinessGates"]).len(), 1);
 
     scene::strike(&world).await;
+    world.nothing_is_left().await;
     let forbidden: Vec<_> =
         world.logs().into_iter().filter(|entry| entry.to_string().contains("forbidden")).collect();
     assert_eq!(forbidden, [] as [Value; 0]);

@@ -116,10 +116,12 @@ pub async fn frontend_nlb(world: &World, ingress: &str) -> String {
         .await
 }
 
-/// Deletes all that has a load balancer or a binding, and waits until nothing is left.
+/// Deletes all that has a load balancer or a binding, and waits until the Ingresses and Services are gone.
 pub async fn strike(world: &World) {
     for owner in OWNERS.into_iter().chain(["tgb/by-hand"]) {
         world.delete(owner).await;
     }
-    world.nothing_is_left().await;
+    for owner in OWNERS {
+        world.gone(owner).await;
+    }
 }

@@ -105,8 +105,11 @@ async fn albatross_takes_over_without_a_write_and_hands_back() {
     );
     scene::assert_serves(&world).await;
 
-    for made_by_albatross in ["ingress/news", "ingress/alone", "ingress/fronted-too", "service/fresh"] {
-        world.delete(made_by_albatross).await;
-    }
     scene::strike(&world).await;
+    // One at a time: upstream can leave the shared backend security group behind if its last users go together.
+    for made_by_albatross in ["ingress/news", "ingress/fronted-too", "service/fresh", "ingress/alone"] {
+        world.delete(made_by_albatross).await;
+        world.gone(made_by_albatross).await;
+    }
+    world.nothing_is_left().await;
 }

@@ -165,8 +165,10 @@ impl Containers {
     fn status(&self, pod: &Pod) -> Value {
         let condition =
             |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }});
+        let container = |it: &Container| json!({"name": it.name, "image": it.image, "ready": containers_ready(pod), "state": {"running": {}}});
         json!({
             "phase": "Running",
+            "containerStatuses": containers_of(pod).map(container).collect::<Vec<_>>(),
             "hostIP": self.node.instance.address,
             "podIP": self.addresses[0],
             "podIPs": self.addresses.map(|ip| json!({"ip": ip})),
