@@ -65,13 +65,12 @@ pub async fn measure(run: &Run<'_>) -> Result<Arc<Controller>> {
     run.calm(&controller).await?;
     let is_attribute = |call: &Call| call.action.ends_with("Attributes");
     let is_target = |call: &Call| TARGET_READS.contains(&&*call.action);
-    let reads: Vec<_> =
-        ledger.update().calls.iter().filter(|call| !call.write && !call.throttled()).collect();
+    ledger.update().show();
+    let reads: Vec<_> = ledger.calls.iter().filter(|call| !call.write && !call.throttled()).collect();
     let count =
         |is_it: &dyn Fn(&Call) -> bool| Sample::count(reads.iter().filter(|call| is_it(call)).count());
     let routing =
         count(&|call| end.is_none_or(|end| call.at <= end) && !is_attribute(call) && !is_target(call));
-    ledger.show();
     run.record(Figure::RestartCalls, [Sample { timed_out: end.is_none(), ..routing }])?;
     run.record(Figure::RestartAttributeCalls, [count(&is_attribute)])?;
     run.record(Figure::RestartTargetCalls, [count(&is_target)])?;
