@@ -101,8 +101,7 @@ impl Preview {
             {
                 preview.model = Some(teardown::retained(&self.inventory, stack, &preview.observed).await?);
                 preview.options = teardown::AMEND;
-            } else if is_live && leaving.iter().any(|owner| owner.object.deletion_protection() == Some(true))
-            {
+            } else if is_live && leaving.iter().any(|owner| owner.deletion_protection() == Some(true)) {
                 preview.left_alone = Some("its owner asks for deletion protection");
             } else {
                 (preview.model, preview.options) = (Some(Model::empty(stack.clone())), teardown::DELETE);

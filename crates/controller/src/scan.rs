@@ -24,11 +24,20 @@ pub(crate) struct Scan {
     /// When the calls made so far are paid for.
     paid_at: Instant,
     orphaned_since: BTreeMap<StackId, Instant>,
+    /// There have been orphans, which may have been the last users of the backend group.
+    owes_backend_group: bool,
 }
 
 impl Scan {
     pub fn new(context: Context, stacks: Arc<Stacks>, bindings: binding::Controller) -> Self {
-        Self { context, stacks, bindings, paid_at: Instant::now(), orphaned_since: BTreeMap::new() }
+        Self {
+            context,
+            stacks,
+            bindings,
+            paid_at: Instant::now(),
+            orphaned_since: BTreeMap::new(),
+            owes_backend_group: false,
+        }
     }
 
     /// Starts a round every `period`, or when the last has ended if that is later.
@@ -101,9 +110,11 @@ impl Scan {
                 self.stacks.report(abandoned.stack.clone(), Finding::Abandoned);
             }
         }
-        if settings.delete_orphans && found.is_empty() && !earlier.is_empty() {
+        if !found.is_empty() {
+            self.owes_backend_group = settings.delete_orphans;
+        } else if self.owes_backend_group {
             let stacks = self.stacks.clone();
-            self.paced(stacks.collect_backend_group()).await;
+            self.owes_backend_group = self.paced(stacks.collect_backend_group()).await != Some(true);
         }
     }
 }

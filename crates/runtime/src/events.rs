@@ -1,6 +1,7 @@
 //! Core v1 events, which is all that upstream's RBAC allows.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
@@ -9,11 +10,12 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::ObjectMeta;
 use kube::{Api, Client, Resource};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::error_chain;
 
 const BACKLOG: usize = 4096;
+const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 const MESSAGE_LIMIT: usize = 2048;
 /// Leaves room in an event's name for its suffix.
 const NAME_LIMIT: usize = 230;
@@ -39,15 +41,20 @@ struct Note {
     message: String,
 }
 
+enum Job {
+    Write(Box<Note>),
+    Acknowledge(oneshot::Sender<()>),
+}
+
 /// Writes events in the background, in order. A repeat raises the count of the first.
 #[derive(Clone)]
-pub struct Recorder(mpsc::Sender<Note>);
+pub struct Recorder(mpsc::Sender<Job>);
 
 impl Recorder {
     /// `component` is shown as the events' source.
     pub fn new(client: Client, component: &str) -> Self {
-        let (sender, notes) = mpsc::channel(BACKLOG);
-        tokio::spawn(Writer { client, component: component.to_owned(), written: HashMap::new() }.run(notes));
+        let (sender, jobs) = mpsc::channel(BACKLOG);
+        tokio::spawn(Writer { client, component: component.to_owned(), written: HashMap::new() }.run(jobs));
         Self(sender)
     }
 
@@ -59,13 +66,23 @@ impl Recorder {
         self.record(object, "Warning", reason, message.into());
     }
 
+    /// Waits, for a bounded time, until the events so far have been written.
+    pub async fn flush(&self) {
+        let (acknowledge, acknowledged) = oneshot::channel();
+        let flushed = async {
+            self.0.send(Job::Acknowledge(acknowledge)).await.ok()?;
+            acknowledged.await.ok()
+        };
+        let _ = tokio::time::timeout(LONGEST_FLUSH, flushed).await;
+    }
+
     fn record(&self, object: &ObjectReference, kind: &'static str, reason: &str, mut message: String) {
         if message.len() > MESSAGE_LIMIT {
             message.truncate(message.floor_char_boundary(MESSAGE_LIMIT - 3));
             message.push_str("...");
         }
-        if self.0.try_send(Note { object: object.clone(), kind, reason: reason.to_owned(), message }).is_err()
-        {
+        let note = Note { object: object.clone(), kind, reason: reason.to_owned(), message };
+        if self.0.try_send(Job::Write(Box::new(note))).is_err() {
             tracing::warn!(reason, object = object.name, "dropped an event: too many are waiting");
         }
     }
@@ -84,8 +101,15 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(mut self, mut notes: mpsc::Receiver<Note>) {
-        while let Some(note) = notes.recv().await {
+    async fn run(mut self, mut jobs: mpsc::Receiver<Job>) {
+        while let Some(job) = jobs.recv().await {
+            let note = match job {
+                Job::Write(note) => note,
+                Job::Acknowledge(waiter) => {
+                    let _ = waiter.send(());
+                    continue;
+                }
+            };
             match self.write(&note).await {
                 Ok(()) => {}
                 // The namespace is going, or has gone, and its events with it.

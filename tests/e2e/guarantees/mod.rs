@@ -1,6 +1,7 @@
 //! The guarantees that the Ingress and Service reconcilers give: contained, no surprises, drift repaired.
 
 mod containment;
+mod crowds;
 mod drift;
 mod no_surprises;
 mod orphans;

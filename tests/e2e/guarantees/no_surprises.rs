@@ -28,7 +28,11 @@ async fn a_change_of_scheme_waits_for_consent_while_other_changes_go_on() {
     world.second_pass_writes_nothing().await;
     assert_eq!(world.aws.snapshot().load_balancers.len(), 1);
 
+    let creation = world.aws.inject(Fault::hold().on("CreateLoadBalancer"));
     world.apply(internal().annotation(CONSENT, "true")).await;
+    world.until("the first step", async || creation.hits() > 0).await;
+    assert!(world.events("ingress/a").await.iter().any(|event| event.reason == "Notice"));
+    creation.release();
     let new = hostname_other_than(&world, "ingress/a", &old).await;
     world.serves(&new, "/more", "a").await;
     assert_eq!(world.load_balancer(&new).scheme, "internal");
@@ -41,9 +45,11 @@ async fn the_scheme_stays_when_the_only_member_that_named_it_leaves() {
     let world = World::new().await;
     let alb = group_of(&world, &["a", "b"]).await;
     world.apply(member("b").without("scheme")).await;
-    world.delete("ingress/a").await;
-    world.gone("ingress/a").await;
+    // Its consent is to its own move.
+    world.apply(member("a").group("other").annotation(CONSENT, "true")).await;
     world.warning("ingress/b", "ConsentNeeded").await;
+    let writes = world.aws.writes_since(0);
+    assert_eq!(writes.iter().filter(|call| call.action == "CreateLoadBalancer").count(), 2);
     world.serves(&alb, "/b", "b").await;
     world.answers(&alb, "/a", 404).await;
 }
@@ -151,6 +157,31 @@ async fn deletion_protection_holds_until_the_owner_turns_it_off() {
     world.annotate("ingress/a", annotation, Some(&protect("false"))).await;
     world.nothing_is_left().await;
     gauge_reaches(&world, "albatross_held_stacks", 0.0).await;
+}
+
+#[tokio::test]
+async fn an_annotation_cannot_lift_the_deletion_protection_of_its_class() {
+    let world = World::setup().without_webhooks().start().await;
+    let params = |value: &str| {
+        json!({"apiVersion": "elbv2.k8s.aws/v1beta1", "kind": "IngressClassParams", "metadata": {"name": "kept"},
+            "spec": {"loadBalancerAttributes": [{"key": PROTECTION, "value": value}]}})
+    };
+    let class = json!({"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": {"name": "kept"},
+        "spec": {"controller": "ingress.k8s.aws/alb",
+            "parameters": {"apiGroup": "elbv2.k8s.aws", "kind": "IngressClassParams", "name": "kept"}}});
+    world.apply(params("true")).await;
+    world.apply(class).await;
+    world.apps(&["a"]).await;
+    let unprotected = format!("{PROTECTION}=false");
+    world.apply(member("a").class("kept").annotation("load-balancer-attributes", &unprotected)).await;
+    let alb = world.hostname("ingress/a").await;
+    world.serves(&alb, "/a", "a").await;
+
+    world.delete("ingress/a").await;
+    assert!(world.warning("ingress/a", "DeletionProtected").await.message.contains("IngressClassParams"));
+    world.serves(&alb, "/a", "a").await;
+    world.apply(params("false")).await;
+    world.nothing_is_left().await;
 }
 
 #[tokio::test]

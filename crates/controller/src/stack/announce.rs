@@ -5,7 +5,7 @@ use std::time::Duration;
 use albatross_model::observed::LiveLoadBalancer;
 use albatross_model::{Gate, LOAD_BALANCER_ID, Model, StackId};
 use albatross_runtime::metrics;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -14,7 +14,6 @@ use super::desire::{Desired, rank};
 use super::owner::{Object, Owner, stacks_held_by, unless_gone};
 use super::pass::Pass;
 use super::roster::{Arrival, Division};
-use super::serve::unfinished;
 use super::{Stage, Trouble, status};
 use crate::deploy;
 
@@ -31,7 +30,7 @@ impl Pass<'_> {
         division: &Division,
     ) -> Result<(), Trouble> {
         let _timer = metrics::stage(self.lane.name, "update_status");
-        let unfinished = unfinished(outcome, desired);
+        let unfinished = desired.unfinished(&outcome.pending);
         let members = || division.staying.iter().filter(|owner| owner.is_member());
         let is_applied =
             |owner: &Owner| desired.current.contains_key(&owner.name) && !unfinished.contains(&owner.name);
@@ -43,16 +42,24 @@ impl Pass<'_> {
                 owner.object.hostname().is_some() && other_stacks(owner, self.stack).is_empty();
             let addresses = status::addresses(&owner.object, model, &outcome.observed);
             if let Some(addresses) = addresses.filter(|_| is_applied(owner) || is_known_here) {
-                patches.push(owner.object.set_addresses(&self.context.client, addresses));
+                let patch = owner.object.set_addresses(&self.context.client, addresses);
+                patches.push(async move { (owner, patch.await) });
             }
         }
-        let patched = stream::iter(patches).buffer_unordered(PATCHES_AT_ONCE).try_collect::<()>().await;
-        patched.map_err(|error| Trouble::cluster(Stage::Status, &error))?;
+        let patched: Vec<_> = stream::iter(patches).buffer_unordered(PATCHES_AT_ONCE).collect().await;
+        for (owner, result) in patched {
+            self.was_written(owner, Stage::Status, result)?;
+        }
         self.annotate_with_model(model, division)
             .await
             .map_err(|error| Trouble::cluster(Stage::Status, &error))?;
 
         let serving = status::serving(model, &outcome.observed, LOAD_BALANCER_ID);
+        if serving.is_some_and(|live| live.provisioning)
+            && members().any(|owner| !other_stacks(owner, self.stack).is_empty())
+        {
+            self.poll_provisioning().await?;
+        }
         for owner in members() {
             if !is_applied(owner) {
                 self.memory.reconciled.remove(owner.uid());
@@ -65,7 +72,7 @@ impl Pass<'_> {
             }
             let has_failed = outcome.failures.iter().any(|failure| failure.error.needs_a_person())
                 || self.memory.refusals.has(&owner.name);
-            self.tell_former_stacks(owner, serving, is_applied(owner), has_failed).await?;
+            self.tell_former_stacks(owner, serving, is_applied(owner), has_failed);
         }
 
         if outcome.is_routed() && !self.memory.was_settled {
@@ -78,26 +85,28 @@ impl Pass<'_> {
         Ok(())
     }
 
+    async fn poll_provisioning(&mut self) -> Result<(), Trouble> {
+        self.context.inventory.poll_provisioning(self.stack).await?;
+        let live = self.context.inventory.observe(self.stack).await?;
+        let still_is = live.load_balancers.iter().any(|live| live.provisioning);
+        self.look_again_in(if still_is { PROVISIONING_POLL } else { Duration::ZERO });
+        Ok(())
+    }
+
     /// A stack that a member has left keeps serving it until it hears from here.
-    async fn tell_former_stacks(
-        &mut self,
+    fn tell_former_stacks(
+        &self,
         owner: &Owner,
         serving: Option<&LiveLoadBalancer>,
         is_applied: bool,
         has_failed: bool,
-    ) -> Result<(), Trouble> {
+    ) {
         let former = other_stacks(owner, self.stack);
         if former.is_empty() {
             self.stacks.arrivals.lock().remove(owner.uid());
-            return Ok(());
+            return;
         }
         let is_provisioning = serving.is_some_and(|live| live.provisioning);
-        if is_provisioning {
-            self.context.inventory.poll_provisioning(self.stack).await?;
-            let live = self.context.inventory.observe(self.stack).await?;
-            let still_is = live.load_balancers.iter().any(|live| live.provisioning);
-            self.look_again_in(if still_is { PROVISIONING_POLL } else { Duration::ZERO });
-        }
         let arrival = match serving.map(|live| live.dns_name.to_lowercase()) {
             Some(hostname) if is_applied && !is_provisioning => Arrival::Served { hostname },
             _ if has_failed && !is_applied => Arrival::Failed,
@@ -107,7 +116,6 @@ impl Pass<'_> {
         if self.stacks.arrivals.lock().insert(owner.uid().to_owned(), news.clone()) != Some(news) {
             former.into_iter().for_each(|stack| self.stacks.wake(stack));
         }
-        Ok(())
     }
 
     /// Behind its gate, the first member carries the model's JSON. No other does.

@@ -80,8 +80,9 @@ impl Refusals {
         self.0.values_mut().for_each(|refusal| refusal.retry_at = Instant::now());
     }
 
-    pub fn next_retry(&self) -> Option<Duration> {
-        self.0.values().map(|refusal| refusal.retry_at.saturating_duration_since(Instant::now())).min()
+    /// How long until a member that is kept out is due another try.
+    pub fn retry_in(&self, name: &ObjectName) -> Option<Duration> {
+        Some(self.0.get(name)?.retry_at.saturating_duration_since(Instant::now()))
     }
 }
 

@@ -39,6 +39,20 @@ impl Desired {
     pub fn contribution(&self, name: &ObjectName) -> Option<&Contribution> {
         self.current.get(name)?.as_deref()
     }
+
+    /// Those of `owners` that have a part in a resource; all, for one that has no known origin.
+    pub fn concerned<'a>(&self, resource: Option<&ResourceKey>, owners: &'a [Owner]) -> Vec<&'a Owner> {
+        let origins = resource.and_then(|resource| self.origins.get(resource));
+        owners.iter().filter(|owner| origins.is_none_or(|names| names.contains(&owner.name))).collect()
+    }
+
+    /// The members that have a part in a resource that is not yet as wanted.
+    pub fn unfinished(&self, pending: &BTreeSet<ResourceKey>) -> BTreeSet<&ObjectName> {
+        if self.origins.is_empty() && !pending.is_empty() {
+            return self.current.keys().collect();
+        }
+        pending.iter().filter_map(|resource| self.origins.get(resource)).flatten().collect()
+    }
 }
 
 pub(crate) struct Sources<'a> {
@@ -61,6 +75,9 @@ impl Sources<'_> {
     ) -> Result<Desired, Trouble> {
         let division = self.division;
         if let [owner @ Owner { object: Object::Service(object), .. }] = division.staying.as_slice() {
+            if !owner.is_member() || withheld.contains_key(&owner.name) {
+                return Ok(Desired::default());
+            }
             return self.desire_service(owner, object, live).await;
         }
         let held = |owner: &Owner| {
@@ -89,7 +106,8 @@ impl Sources<'_> {
         record.retain(|uid| !left_out.contains(uid));
 
         let unaccounted = |owner: &&Owner| {
-            let may_have_rules = owner.may_be_live(self.stack, live) && record.get(owner.uid()).is_none();
+            let may_have_rules =
+                division.may_be_live(owner, self.stack, live) && record.get(owner.uid()).is_none();
             !is_current(&built, owner) && (may_have_rules || built.model.is_none())
         };
         let absentees: Vec<_> =
@@ -121,9 +139,6 @@ impl Sources<'_> {
         object: &Service,
         live: &Observed,
     ) -> Result<Desired, Trouble> {
-        if !owner.is_member() {
-            return Ok(Desired::default());
-        }
         let (settings, world) = (self.settings, self.world);
         let built =
             self.lookup.finish(|facts| service::build_service(settings, object, world, facts, live)).await?;

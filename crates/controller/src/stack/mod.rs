@@ -21,6 +21,7 @@ pub(crate) mod secrets;
 mod serve;
 mod status;
 pub(crate) mod teardown;
+mod tell;
 mod triggers;
 mod trouble;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
 use albatross_build::{Controls, ObjectKind, ObjectRef, Problem, ingress, service};
-use albatross_model::{ObjectName, Observed, StackId};
+use albatross_model::{DELETION_PROTECTION, ObjectName, StackId};
 use albatross_runtime::{finalizer, reference};
 use k8s_openapi::api::core::v1::{ObjectReference, Service};
 use k8s_openapi::api::networking::v1::Ingress;
@@ -40,23 +40,30 @@ pub(crate) struct Owner {
     pub name: ObjectName,
     pub standing: Standing,
     pub controls: Controls,
+    /// What its class says of deletion protection.
+    pub class_protection: Option<bool>,
 }
 
 impl Owner {
-    pub fn new(object: Object, standing: Standing) -> Self {
+    pub fn new(object: Object, standing: Standing, class: Option<&IngressClassParams>) -> Self {
         let controls = Controls::read(object.kind(), object.meta());
-        Self { name: ObjectName::of(object.meta()), object, standing, controls }
+        let mut attributes = class.iter().flat_map(|class| &class.spec.load_balancer_attributes);
+        let class_protection = attributes
+            .rfind(|pair| pair.key == DELETION_PROTECTION)
+            .map(|pair| !pair.value.eq_ignore_ascii_case("false"));
+        Self { name: ObjectName::of(object.meta()), object, standing, controls, class_protection }
     }
 
     pub fn uid(&self) -> &str {
         self.object.meta().uid.as_deref().unwrap_or_default()
     }
 
-    /// The finalizer comes before any AWS write, but `kubectl replace` drops it.
-    pub fn may_be_live(&self, stack: &StackId, live: &Observed) -> bool {
-        let (key, prefix) = (stack.resource_tag_key(), format!("{}-", self.name));
-        let mut ids = live.target_groups.iter().filter_map(|group| group.tags.get(&key));
-        self.object.holds(stack) || ids.any(|id| id.starts_with(&prefix))
+    /// What it asks of deletion protection. As for every attribute, its class overrides its annotation.
+    pub fn deletion_protection(&self) -> Option<bool> {
+        self.class_protection.or_else(|| match &self.object {
+            Object::Ingress(object) => ingress::deletion_protection(object),
+            Object::Service(object) => service::deletion_protection(object),
+        })
     }
 
     pub fn is_member(&self) -> bool {
@@ -98,14 +105,6 @@ impl Object {
 
     pub fn holds(&self, stack: &StackId) -> bool {
         self.meta().finalizers.as_ref().is_some_and(|held| held.contains(&stack.finalizer()))
-    }
-
-    /// What its attributes annotation says of deletion protection.
-    pub fn deletion_protection(&self) -> Option<bool> {
-        match self {
-            Self::Ingress(object) => ingress::deletion_protection(object),
-            Self::Service(object) => service::deletion_protection(object),
-        }
     }
 
     /// Returns false if the object went in the meantime.

@@ -1,20 +1,21 @@
 //! One pass over one stack: the steps that serving it and tearing it down share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use albatross_build::ingress::ExistingListeners;
 use albatross_model::facts::Query;
-use albatross_model::{LOAD_BALANCER_ID, Model, StackId};
+use albatross_model::{LOAD_BALANCER_ID, Model, ResourceKey, StackId};
 use albatross_runtime::{Failure, Outcome, metrics};
 use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::blame::Refusals;
 use super::owner::{Object, Owner, Standing};
-use super::record::{Record, Shelf};
+use super::record::{Packed, Record, Shelf};
 use super::report::{REMINDER, Report, Told};
 use super::roster::{Division, Roster, Why};
+use super::trouble::{CALM_PACE, apart_from_refusal};
 use super::{Finding, Lane, Stacks, Stage, Trouble};
 use crate::{Context, deploy};
 
@@ -23,7 +24,7 @@ use crate::{Context, deploy};
 pub(super) struct Memory {
     pub is_worth_keeping: bool,
     /// Unset until loaded.
-    pub record: Option<Record>,
+    pub record: Option<Packed>,
     pub refusals: Refusals,
     /// Since when a member has been refused, when to try again, and the facts that it may be for want of.
     pub doubt: Option<(Instant, Instant, BTreeSet<Query>)>,
@@ -110,7 +111,7 @@ impl<'a> Pass<'a> {
         });
         self.report_held(&division);
 
-        let mut record = match self.memory.record.take() {
+        let mut record = match self.memory.record.take().and_then(Packed::unpack) {
             Some(record) => record,
             None => self.shelf().load().await.map_err(|error| Trouble::cluster(Stage::Record, &error))?,
         };
@@ -119,7 +120,7 @@ impl<'a> Pass<'a> {
         } else {
             self.serve(&division, live, hostname.as_deref(), &mut record).await
         };
-        self.memory.record = Some(record);
+        self.memory.record = Packed::of(&record);
         result
     }
 
@@ -160,7 +161,7 @@ impl<'a> Pass<'a> {
             match (division.held.get(&owner.name), &owner.object) {
                 (Some((Why::Undecidable, problem)), object) => {
                     let is_ingress = matches!(object, Object::Ingress(_));
-                    self.report.refused += 1;
+                    self.report.count_as_refused(object);
                     self.report.warn(
                         object,
                         if is_ingress { "FailedLoadGroupID" } else { "FailedBuildModel" },
@@ -177,14 +178,29 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Deploys, and comes back for whatever it waits for. The outcome is the caller's to report.
-    pub async fn deploy(
+    /// Deploys, and comes back for whatever it waits for. A disruptive step is taken once the owners
+    /// that it `concerns` have an event about it. The rest of the outcome is the caller's to report.
+    pub async fn deploy<'o>(
         &mut self,
         model: &Model,
         options: deploy::Options,
+        concerns: impl Fn(Option<&ResourceKey>) -> Vec<&'o Owner>,
     ) -> Result<deploy::Outcome, Trouble> {
         let _timer = metrics::stage(self.lane.name, "deploy_model");
-        let outcome = self.stacks.deployer.deploy(model, options).await?;
+        let mut outcome = self.stacks.deployer.deploy(model, options).await?;
+        while outcome.notices.iter().any(|notice| notice.disruptive) {
+            for notice in outcome.notices.iter().filter(|notice| notice.disruptive) {
+                let message = format!("{}: {}", notice.resource, notice.message);
+                tracing::warn!(stackID = %self.stack, reason = "Notice", "{message}");
+                for owner in concerns(Some(&notice.resource)) {
+                    self.lane.recorder.warning(&owner.object.reference(), "Notice", &message);
+                }
+            }
+            self.lane.recorder.flush().await;
+            let written = outcome.written;
+            outcome = self.stacks.deployer.deploy(model, options).await?;
+            outcome.written.extend(written);
+        }
         outcome.retry_after.into_iter().for_each(|delay| self.look_again_in(delay));
         if !outcome.waits.is_empty() {
             tracing::debug!(stackID = %self.stack, "{}", outcome.waits.iter().join(", "));
@@ -197,7 +213,7 @@ impl<'a> Pass<'a> {
     pub fn report_outcome<'o>(
         &mut self,
         outcome: &deploy::Outcome,
-        concerns: impl Fn(Option<&albatross_model::ResourceKey>) -> Vec<&'o Owner>,
+        concerns: impl Fn(Option<&ResourceKey>) -> Vec<&'o Owner>,
     ) {
         let holds = outcome.holds.iter().map(|hold| {
             let reason = match hold.reason {
@@ -227,7 +243,7 @@ impl<'a> Pass<'a> {
         let (lasting, passing): (Vec<_>, Vec<_>) =
             outcome.failures.iter().partition(|one| one.error.needs_a_person());
         let refused = lasting.iter().flat_map(|failure| concerns(failure.resource.as_ref()));
-        self.report.refused += refused.map(|owner| &owner.name).unique().count();
+        refused.for_each(|owner| self.report.count_as_refused(&owner.object));
         if !outcome.failures.is_empty() {
             let message = outcome.failures.iter().join("; ");
             self.trouble =
@@ -242,28 +258,41 @@ impl<'a> Pass<'a> {
         hostname: Option<&str>,
         record: &mut Record,
     ) -> Result<(), Trouble> {
-        let gone: BTreeMap<_, _> = leaving.iter().map(|owner| (owner.uid(), owner)).collect();
-        record.retain(|uid| !gone.contains_key(uid));
+        record.retain(|uid| leaving.iter().all(|owner| owner.uid() != uid));
         self.save(record).await?;
         let client = &self.context.client;
-        for (uid, owner) in gone {
+        for owner in leaving {
+            let is_not_ours = matches!(owner.standing, Standing::Moved { to: None });
             // Another controller may have written an address since. With the load balancer gone there is
             // only its domain to go by, which an object that held our finalizer got from us.
             let is_ours = |shown: &str| hostname.map_or(shown.contains(".elb."), |ours| ours == shown);
-            if matches!(owner.standing, Standing::Moved { to: None })
-                && owner.object.hostname().is_some_and(is_ours)
-            {
+            if is_not_ours && owner.object.hostname().is_some_and(is_ours) {
                 let cleared = owner.object.set_addresses(client, serde_json::Value::Null).await;
-                cleared.map_err(|error| Trouble::cluster(Stage::Status, &error))?;
+                if !self.was_written(owner, Stage::Status, cleared)? {
+                    continue;
+                }
             }
             let removed = owner.object.remove_finalizer(client, self.stack).await;
-            removed.map_err(|error| Trouble::cluster(Stage::RemoveFinalizer, &error))?;
-            self.memory.reconciled.remove(uid);
-            if owner.object.is_deleting() {
-                self.stacks.arrivals.lock().remove(uid);
+            self.was_written(owner, Stage::RemoveFinalizer, removed)?;
+            self.memory.reconciled.remove(owner.uid());
+            if is_not_ours || owner.object.is_deleting() {
+                self.stacks.arrivals.lock().remove(owner.uid());
             }
         }
         Ok(())
+    }
+
+    /// A write to an owner that the API server refuses is told to that owner alone, and tried again later.
+    pub fn was_written(
+        &mut self,
+        owner: &Owner,
+        stage: Stage,
+        result: kube::Result<()>,
+    ) -> Result<bool, Trouble> {
+        let Err(refusal) = apart_from_refusal(stage, result)? else { return Ok(true) };
+        self.report.warn(&owner.object, stage.reason(), refusal);
+        self.look_again_in(CALM_PACE);
+        Ok(false)
     }
 
     pub async fn save(&self, record: &mut Record) -> Result<(), Trouble> {

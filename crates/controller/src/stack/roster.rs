@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use albatross_api::IngressClassParams;
 use albatross_build::ingress::{self, Class, GROUP_NAME_ANNOTATION};
 use albatross_build::service::{self, Claim};
 use albatross_build::{Fault, Objects, Problem};
-use albatross_model::{ObjectName, Settings, StackId};
+use albatross_model::{ObjectName, Observed, Settings, StackId};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
@@ -101,6 +102,10 @@ impl Roster {
     }
 
     fn consider_ingress(&mut self, stack: &StackId, object: Object, class: Class) {
+        let params = match &class {
+            Class::Ours(ours) if ours.stack == *stack => ours.params.clone(),
+            _ => None,
+        };
         let standing = match class {
             Class::Ours(ours) if ours.stack == *stack => {
                 Standing::Member { order: ours.order, params: ours.params }
@@ -115,7 +120,7 @@ impl Roster {
                 Standing::Undecidable(problem)
             }
         };
-        self.admit(stack, object, standing);
+        self.admit(stack, object, standing, params.as_deref());
     }
 
     fn consider_service(&mut self, stack: &StackId, found: Arc<Service>, settings: &Settings) {
@@ -128,13 +133,19 @@ impl Roster {
                 return;
             }
         };
-        self.admit(stack, Object::Service(found), standing);
+        self.admit(stack, Object::Service(found), standing, None);
     }
 
-    fn admit(&mut self, stack: &StackId, object: Object, standing: Standing) {
+    fn admit(
+        &mut self,
+        stack: &StackId,
+        object: Object,
+        standing: Standing,
+        class: Option<&IngressClassParams>,
+    ) {
         let standing = if object.is_deleting() { Standing::Deleting } else { standing };
         if matches!(standing, Standing::Member { .. }) || object.holds(stack) {
-            self.owners.push(Owner::new(object, standing));
+            self.owners.push(Owner::new(object, standing, class));
         }
     }
 
@@ -160,7 +171,8 @@ impl Roster {
         let mut division = Division::default();
         for owner in self.owners {
             let consents = settings.allow_replacement || owner.controls.allow_replacement;
-            division.consent |= consents;
+            // One that is on its way out consents to its own move, not to replacing the others' load balancer.
+            division.consent |= consents && owner.is_member();
             let held = match (&owner.standing, hostname) {
                 (Standing::Member { .. }, _) => {
                     division.staying.push(owner);
@@ -218,6 +230,21 @@ pub(crate) struct Division {
     /// Those staying that are not members.
     pub held: BTreeMap<ObjectName, (Why, Problem)>,
     pub consent: bool,
+}
+
+impl Division {
+    /// Whether an owner may have something in AWS. The finalizer comes before any AWS write, but
+    /// `kubectl replace` drops it.
+    pub fn may_be_live(&self, owner: &Owner, stack: &StackId, live: &Observed) -> bool {
+        let starts_as = |id: &str, one: &Owner| id.starts_with(&format!("{}-", one.name));
+        // The IDs of `web-api`'s target groups also start as `web`'s would.
+        let holders = || self.staying.iter().chain(&self.leaving).filter(|one| one.object.holds(stack));
+        let is_of_a_longer_name =
+            |id: &str| holders().any(|one| one.name.name.len() > owner.name.name.len() && starts_as(id, one));
+        let key = stack.resource_tag_key();
+        let mut ids = live.target_groups.iter().filter_map(|group| group.tags.get(&key));
+        owner.object.holds(stack) || ids.any(|id| starts_as(id, owner) && !is_of_a_longer_name(id))
+    }
 }
 
 struct Departure<'a> {

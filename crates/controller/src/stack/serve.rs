@@ -1,26 +1,24 @@
 //! A pass over a stack that has members: build, deploy, and keep a refused member from stopping the rest.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use albatross_aws::ErrorClass;
-use albatross_build::Problem;
+use albatross_build::{Fault, Problem};
 use albatross_model::facts::Answer;
-use albatross_model::{Model, ObjectName, Observed, ResourceKey, StackId};
+use albatross_model::{ObjectName, Observed, ResourceKey};
 use albatross_runtime::metrics;
-use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::blame::{self, retry_delay};
 use super::desire::{Desired, Sources, withholding};
 use super::lookup::Lookup;
 use super::owner::Owner;
 use super::pass::Pass;
 use super::record::Record;
 use super::roster::Division;
-use super::{Finding, Stage, Trouble};
+use super::tell::FINALIZERS;
+use super::trouble::apart_from_refusal;
+use super::{Stage, Trouble, blame};
 use crate::deploy;
-use crate::meters::{DRIFT_REPAIRS, kind_label};
 
 /// What to do after a deploy in which AWS refused something.
 enum Verdict<'a> {
@@ -55,6 +53,8 @@ impl Pass<'_> {
 
         let mut deferred: VecDeque<&Owner> = VecDeque::new();
         let mut blamed = BTreeMap::new();
+        // Those deployed in this pass without a refusal. One that waits for health is not on record yet.
+        let mut cleared = BTreeSet::new();
         let (desired, outcome) = loop {
             let mut withheld = blamed.clone();
             withheld.extend(deferred.iter().map(|owner| (owner.name.clone(), withholding(owner))));
@@ -68,14 +68,16 @@ impl Pass<'_> {
             let is_unchanged = self.log_if_changed(model);
             let options =
                 deploy::Options { consent: division.consent, keep_unknown_tags: desired.preserving };
-            let outcome = self.deploy(model, options).await?;
+            let concerns = |resource: Option<&ResourceKey>| desired.concerned(resource, &division.staying);
+            let outcome = self.deploy(model, options, concerns).await?;
             self.report_drift(&outcome, &desired, division, is_unchanged);
 
-            match self.judge(&outcome, &desired, division, record, &mut blamed) {
+            match self.judge(&outcome, &desired, division, record, &cleared, &mut blamed) {
                 Verdict::Blamed => {}
                 Verdict::Narrow(waiting) => deferred.extend(waiting),
                 Verdict::Stands => {
                     self.record_applied(&outcome, &desired, division, record);
+                    cleared.extend(desired.current.keys().cloned());
                     if deferred.pop_front().is_none() {
                         break (desired, Some(outcome));
                     }
@@ -91,15 +93,21 @@ impl Pass<'_> {
         self.report_problems(&desired, division, &blamed, &sources.lookup);
         let is_routed = outcome.as_ref().map_or(live.is_empty(), |outcome| !outcome.has_old_routes);
         if let Some((model, outcome)) = desired.model.as_ref().zip(outcome.as_ref()) {
-            self.report_outcome(outcome, |resource| concerned(resource, &desired, division));
+            self.report_outcome(outcome, |resource| desired.concerned(resource, &division.staying));
             self.announce(model, outcome, &desired, division).await?;
             self.settle_backend_group(outcome, &desired).await?;
         }
-        self.release(if is_routed { &division.leaving } else { &[] }, hostname, record).await
+        let leaving = if is_routed { division.leaving.as_slice() } else { &[] };
+        if !leaving.is_empty() {
+            // The news of their release brings the pass that tries again.
+            self.memory.refusals.reconsider();
+        }
+        self.release(leaving, hostname, record).await
     }
 
     /// Builds, and does what must come before the first AWS write: finalizers, then the backend group.
-    /// Adds to `withheld` the members that AWS has lately refused as they are.
+    /// Adds to `withheld` the members that AWS has lately refused as they are, and those that cannot
+    /// be given the finalizer.
     async fn prepare(
         &mut self,
         sources: &mut Sources<'_>,
@@ -108,25 +116,20 @@ impl Pass<'_> {
         withheld: &mut BTreeMap<ObjectName, Problem>,
     ) -> Result<Option<Desired>, Trouble> {
         let _timer = metrics::stage(self.lane.name, "build_model");
-        let mut desired = sources.desire(live, record, withheld).await?;
-        let refused = self.memory.refusals.standing(&desired);
-        if !refused.is_empty() {
+        let mut desired = loop {
+            let desired = sources.desire(live, record, withheld).await?;
+            let mut refused = self.memory.refusals.standing(&desired);
+            if refused.is_empty() {
+                let admitted = self.admit(sources.division, &desired, live, record).await?;
+                let Some(barred) = admitted else { return Ok(None) };
+                refused = barred;
+            }
+            refused.retain(|name, _| !withheld.contains_key(name));
+            if refused.is_empty() {
+                break desired;
+            }
             withheld.extend(refused);
-            desired = sources.desire(live, record, withheld).await?;
-        }
-
-        // With no member built, those that are left take on what is live.
-        let inherit = desired.current.is_empty() && !live.is_empty();
-        let newcomers = sources.division.staying.iter().filter(|owner| !owner.object.holds(self.stack));
-        for owner in newcomers.filter(|owner| inherit || desired.current.contains_key(&owner.name)) {
-            let added = owner.object.add_finalizer(&self.context.client, self.stack).await;
-            if !added.map_err(|error| Trouble::cluster(Stage::AddFinalizer, &error))? {
-                return Ok(None);
-            }
-            if record.get(owner.uid()).is_none() && !inherit && !owner.may_be_live(self.stack, live) {
-                record.set(owner.uid(), None);
-            }
-        }
+        };
 
         if desired.uses_backend_group {
             let acquired = self.stacks.backend_group.acquire(self.context, self.stack).await;
@@ -140,19 +143,56 @@ impl Pass<'_> {
         Ok(Some(desired))
     }
 
+    /// Gives newcomers the finalizer. Returns those for which that is refused; nothing if one has gone.
+    async fn admit(
+        &self,
+        division: &Division,
+        desired: &Desired,
+        live: &Observed,
+        record: &mut Record,
+    ) -> Result<Option<BTreeMap<ObjectName, Problem>>, Trouble> {
+        // With no member built, those that are left take on what is live.
+        let inherit = desired.current.is_empty() && !live.is_empty();
+        let newcomers = division.staying.iter().filter(|owner| !owner.object.holds(self.stack));
+        let mut barred = BTreeMap::new();
+        for owner in newcomers.filter(|owner| inherit || desired.current.contains_key(&owner.name)) {
+            let added = owner.object.add_finalizer(&self.context.client, self.stack).await;
+            match apart_from_refusal(Stage::AddFinalizer, added)? {
+                Ok(false) => return Ok(None),
+                Ok(true) => {
+                    if record.get(owner.uid()).is_none()
+                        && !inherit
+                        && !division.may_be_live(owner, self.stack, live)
+                    {
+                        record.set(owner.uid(), None);
+                    }
+                }
+                Err(refusal) => {
+                    let fix = "let the controller update this object, in its RBAC and in admission policies";
+                    let fault = Fault::new(format!("the API server refused the finalizer: {refusal}"), fix);
+                    barred.insert(owner.name.clone(), owner.object.culprit().at(FINALIZERS).refusal(fault));
+                }
+            }
+        }
+        Ok(Some(barred))
+    }
+
     fn judge<'o>(
         &mut self,
         outcome: &deploy::Outcome,
         desired: &Desired,
         division: &'o Division,
         record: &Record,
+        cleared: &BTreeSet<ObjectName>,
         blamed: &mut BTreeMap<ObjectName, Problem>,
     ) -> Verdict<'o> {
         for failure in outcome.failures.iter().filter(|failure| failure.error.needs_a_person()) {
             let Some(resource) = &failure.resource else { continue };
             // A denial is seldom one member's doing, and going back would meet it too.
             let is_denial = failure.error.class() == ErrorClass::AccessDenied;
-            match blame::suspects(resource, &division.staying, desired, record).as_slice() {
+            let mut suspects = blame::suspects(resource, &division.staying, desired, record);
+            suspects.retain(|owner| !cleared.contains(&owner.name));
+            match suspects.as_slice() {
                 [culprit] if !is_denial || division.staying.len() > 1 => {
                     let Some(tried) = desired.contribution(&culprit.name) else { continue };
                     let problem =
@@ -175,8 +215,8 @@ impl Pass<'_> {
         division: &Division,
         record: &mut Record,
     ) {
-        let unfinished = unfinished(outcome, desired);
-        let mut made_room = !division.leaving.is_empty();
+        let unfinished = desired.unfinished(&outcome.pending);
+        let mut made_room = false;
         for owner in division.staying.iter().filter(|owner| !unfinished.contains(&owner.name)) {
             let Some(applied) = desired.contribution(&owner.name) else { continue };
             self.memory.refusals.keep_only(|name| *name != owner.name);
@@ -188,84 +228,6 @@ impl Pass<'_> {
         if made_room {
             self.memory.refusals.reconsider();
         }
-    }
-
-    /// Returns whether it is the model of the pass before.
-    fn log_if_changed(&mut self, model: &Model) -> bool {
-        let json = serde_json::to_string(model).unwrap_or_default();
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&json);
-        if self.memory.logged.replace(hash) == Some(hash) {
-            return true;
-        }
-        tracing::info!(model = json, "successfully built model");
-        self.memory.was_settled = false;
-        if matches!(self.stack, StackId::Service(_)) {
-            self.memory.reconciled.clear();
-        }
-        false
-    }
-
-    fn report_drift(
-        &mut self,
-        outcome: &deploy::Outcome,
-        desired: &Desired,
-        division: &Division,
-        is_unchanged: bool,
-    ) {
-        if self.finding.take() != Some(Finding::Changed) || !is_unchanged || !self.memory.was_settled {
-            return;
-        }
-        let mut repairs: BTreeMap<&ObjectName, (&Owner, Vec<String>)> = BTreeMap::new();
-        for (resource, actions) in outcome.written.iter().map(|(key, action)| (key, action)).into_group_map()
-        {
-            DRIFT_REPAIRS.with([&kind_label(resource.kind)]).inc();
-            for owner in concerned(Some(resource), desired, division) {
-                let repair = format!("{resource} ({})", actions.iter().unique().join(", "));
-                repairs.entry(&owner.name).or_insert((owner, Vec::new())).1.push(repair);
-            }
-        }
-        for (owner, repairs) in repairs.into_values() {
-            let message =
-                format!("Changed outside the cluster, and put back: {}", repairs.iter().sorted().join(", "));
-            self.lane.recorder.warning(&owner.object.reference(), "DriftRepaired", message);
-        }
-    }
-
-    fn report_problems(
-        &mut self,
-        desired: &Desired,
-        division: &Division,
-        blamed: &BTreeMap<ObjectName, Problem>,
-        lookup: &Lookup,
-    ) {
-        let mut any_unbuilt = false;
-        for owner in division.staying.iter().filter(|owner| owner.is_member()) {
-            let by_aws = blamed.get(&owner.name);
-            for problem in desired.problems.get(&owner.name).into_iter().flatten().chain(by_aws) {
-                let reason = match problem.is_refusal() {
-                    true if by_aws == Some(problem) => Stage::Deploy.reason(),
-                    true => Stage::Build.reason(),
-                    false if desired.is_waiting => "WaitingForListener",
-                    false => "DubiousSetting",
-                };
-                self.report.warn(&owner.object, reason, problem);
-            }
-            if !desired.current.contains_key(&owner.name) {
-                self.report.refused += usize::from(!desired.is_waiting);
-                self.memory.reconciled.remove(owner.uid());
-                any_unbuilt |= by_aws.is_none();
-            }
-        }
-        if let Some(delay) = self.memory.refusals.next_retry().filter(|_| !blamed.is_empty()) {
-            self.look_again_in(delay);
-        }
-        self.memory.doubt = any_unbuilt.then(|| {
-            let now = Instant::now();
-            let (since, due) = self.memory.doubt.take().map_or((now, now), |(since, due, _)| (since, due));
-            let due = if due <= now { now + retry_delay(since) } else { due };
-            self.look_again_in(due - now);
-            (since, due, lookup.queries())
-        });
     }
 
     /// The subnet tag or the certificate that a refused member lacked may be there by now.
@@ -288,26 +250,4 @@ impl Pass<'_> {
         }
         Ok(())
     }
-}
-
-/// The members that have a part in a resource; everyone, for one that has no known origin.
-fn concerned<'a>(
-    resource: Option<&ResourceKey>,
-    desired: &Desired,
-    division: &'a Division,
-) -> Vec<&'a Owner> {
-    let origins = resource.and_then(|resource| desired.origins.get(resource));
-    division.staying.iter().filter(|owner| origins.is_none_or(|names| names.contains(&owner.name))).collect()
-}
-
-/// The members that have a part in a resource that is not yet as wanted.
-pub(super) fn unfinished<'a>(outcome: &deploy::Outcome, desired: &'a Desired) -> BTreeSet<&'a ObjectName> {
-    let members_of = |resource| -> Vec<_> {
-        match desired.origins.get(resource) {
-            Some(members) => members.iter().collect(),
-            None if desired.origins.is_empty() => desired.current.keys().collect(),
-            None => Vec::new(),
-        }
-    };
-    outcome.pending.iter().flat_map(members_of).collect()
 }

@@ -56,14 +56,19 @@ impl Pass<'_> {
     }
 
     async fn delete(&mut self, leaving: &[Owner], live: &Observed) -> Result<bool, Trouble> {
-        let says =
-            |wish: bool| leaving.iter().filter(move |owner| owner.object.deletion_protection() == Some(wish));
+        let says = |wish: bool| leaving.iter().filter(move |owner| owner.deletion_protection() == Some(wish));
         if !live.load_balancers.is_empty() && says(true).next().is_some() {
-            let message = format!(
-                "The load balancer stays, because this object's attributes annotation has {DELETION_PROTECTION}=true. \
-                 Change that to false to let it be deleted"
-            );
-            says(true).for_each(|owner| self.report.warn(&owner.object, "DeletionProtected", &message));
+            for owner in says(true) {
+                let source = match owner.class_protection {
+                    Some(_) => "the IngressClassParams of this object's class have",
+                    None => "this object's attributes annotation has",
+                };
+                let message = format!(
+                    "The load balancer stays, because {source} {DELETION_PROTECTION}=true. \
+                     Change that to false to let it be deleted"
+                );
+                self.report.warn(&owner.object, "DeletionProtected", message);
+            }
             self.report.held = true;
             return Ok(false);
         }
@@ -71,14 +76,14 @@ impl Pass<'_> {
         // Until its interfaces have gone, the backend group is this stack's to wait for and no other's.
         self.stacks.backend_group.keep_for(self.stack);
         let nothing = Model::empty(self.stack.clone());
-        let mut outcome = self.deploy(&nothing, DELETE).await?;
+        let mut outcome = self.deploy(&nothing, DELETE, |_| leaving.iter().collect()).await?;
         if is_protected(&outcome) && says(false).next().is_some() {
             let mut model = model_of(&self.context.inventory, self.stack, &outcome.observed).await?;
             for load_balancer in model.load_balancers.values_mut() {
                 load_balancer.attributes.insert(DELETION_PROTECTION.to_owned(), "false".to_owned());
             }
             self.deploy_for(leaving, &model, AMEND).await?;
-            outcome = self.deploy(&nothing, DELETE).await?;
+            outcome = self.deploy(&nothing, DELETE, |_| leaving.iter().collect()).await?;
         }
         self.report_outcome(&outcome, |_| leaving.iter().collect());
         if is_protected(&outcome) {
@@ -102,12 +107,12 @@ impl Pass<'_> {
 
     /// Returns false, and comes back, while the group is only waiting for interfaces to go.
     pub async fn collect_backend_group(&mut self) -> Result<bool, Trouble> {
-        let is_over = self.stacks.collect_backend_group().await?;
-        if !is_over {
+        let is_over = self.stacks.collect_backend_group().await;
+        if !matches!(is_over, Ok(true)) {
             self.stacks.backend_group.keep_for(self.stack);
             self.look_again_in(INTERFACE_POLL);
         }
-        Ok(is_over)
+        Ok(is_over?)
     }
 
     /// A stack is never deleted merely for having no owner in the watch's copy: only on the scan's word,
@@ -143,7 +148,7 @@ impl Pass<'_> {
         model: &Model,
         options: Options,
     ) -> Result<Outcome, Trouble> {
-        let outcome = self.deploy(model, options).await?;
+        let outcome = self.deploy(model, options, |_| owners.iter().collect()).await?;
         self.report_outcome(&outcome, |_| owners.iter().collect());
         Ok(outcome)
     }

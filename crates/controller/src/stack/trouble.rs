@@ -8,7 +8,7 @@ use albatross_runtime::{Failure, error_chain};
 use crate::deploy;
 
 /// How soon a call that only a person can make succeed is tried again.
-const CALM_PACE: Duration = Duration::from_secs(60);
+pub(super) const CALM_PACE: Duration = Duration::from_secs(60);
 
 /// The steps of a pass, as upstream's events and metrics name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +54,18 @@ impl Trouble {
 
     pub(crate) fn aws(stage: Stage, error: &albatross_aws::Error) -> Self {
         Self { stage, message: error.to_string(), needs_a_person: !error.is_temporary() }
+    }
+}
+
+/// Sets apart the API server's refusal of a write to one object, by an admission policy say, which need
+/// not hold up the rest of its stack.
+pub(super) fn apart_from_refusal<T>(
+    stage: Stage,
+    result: kube::Result<T>,
+) -> Result<Result<T, String>, Trouble> {
+    match result {
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => Ok(Err(status.message)),
+        other => other.map(Ok).map_err(|error| Trouble::cluster(stage, &error)),
     }
 }
 
