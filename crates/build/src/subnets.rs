@@ -11,6 +11,8 @@ use crate::{Fault, Stop};
 
 /// AWS wants this many free addresses in each subnet.
 pub const MIN_FREE_ADDRESSES: u32 = 8;
+/// Far above the zones of any region. It bounds the work that one list can cause.
+pub const MAX_LISTED: usize = 50;
 
 /// The key of the tag that offers a subnet to load balancers of this scheme.
 pub fn role_tag(scheme: Scheme) -> &'static str {
@@ -40,6 +42,10 @@ pub struct SubnetSearch<'a> {
 impl<'a> SubnetSearch<'a> {
     /// The subnets with these IDs or `Name` tags, in the order given.
     pub fn listed(&self, wanted: &[String]) -> Result<Vec<&'a Subnet>, Stop> {
+        if wanted.len() > MAX_LISTED {
+            let cause = format!("it names {} subnets, over the limit of {MAX_LISTED}", wanted.len());
+            return Err(Fault::new(cause, "name one subnet for each zone").into());
+        }
         let all = self.facts.subnets()?;
         let mut found: Vec<&Subnet> = Vec::new();
         for item in wanted {

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use albatross_build::annotations::{Grammar, List};
 use albatross_build::ingress::Member;
+use albatross_build::subnets::MAX_LISTED;
 use albatross_model::Tags;
 use albatross_model::facts::Subnet;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
@@ -85,7 +86,7 @@ impl Wishes {
         let mut subnets: Vec<Subnet> = Vec::new();
         let mut named = std::collections::BTreeSet::new();
         for list in &self.lists {
-            for (position, item) in list.iter().enumerate() {
+            for (position, item) in list.iter().take(MAX_LISTED).enumerate() {
                 // A name stands for one more subnet each time that a list repeats it.
                 let is_id = item.starts_with("subnet-");
                 let repeat =
@@ -98,7 +99,7 @@ impl Wishes {
         }
         let roles =
             ["elb", "internal-elb"].map(|role| (format!("kubernetes.io/role/{role}"), "1".to_owned()));
-        for position in 0..self.zones.unwrap_or(USUAL_ZONES) {
+        for position in 0..self.zones.unwrap_or(USUAL_ZONES).min(MAX_LISTED) {
             let tags = roles.clone().into_iter().chain(self.tags.clone()).collect();
             subnets.push(self.subnet(subnets.len(), position, None, tags));
         }

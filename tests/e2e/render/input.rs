@@ -169,6 +169,11 @@ fn input_past_a_limit_is_refused_by_name() {
 }
 
 #[test]
+fn a_huge_list_of_subnets_is_refused_before_a_network_is_made_up_for_it() {
+    render(annotated(&format!("subnets: '{}'", "a,".repeat(100_000)))).says(1, &["over the limit of 50"]);
+}
+
+#[test]
 fn a_secrets_data_is_never_shown() {
     let secret = |data: &str| format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: oidc}}\n{data}\n");
     let mut on_one_line = must(annotated("scheme: public").objects());
