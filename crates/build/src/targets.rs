@@ -89,7 +89,7 @@ pub fn health_check_port(
     target_group_port(target_type, port).map(HealthCheckPort::Number)
 }
 
-/// Selects the nodes that have all of these labels.
-pub fn node_selector(labels: BTreeMap<String, String>) -> LabelSelector {
-    LabelSelector { match_labels: (!labels.is_empty()).then_some(labels), match_expressions: None }
+/// Selects the nodes that have all of these labels. Without any, a binding has no selector.
+pub fn node_selector(labels: BTreeMap<String, String>) -> Option<LabelSelector> {
+    (!labels.is_empty()).then_some(LabelSelector { match_labels: Some(labels), match_expressions: None })
 }

@@ -60,7 +60,7 @@ impl<'b, 'a> Backends<'b, 'a> {
         Self {
             builder,
             target_type,
-            node_selector: labels.filter(|labels| !labels.is_empty()).map(targets::node_selector),
+            node_selector: labels.and_then(targets::node_selector),
             multi_cluster: own.or_default(&MULTI_CLUSTER) == Some(true),
             by_id: BTreeMap::new(),
         }

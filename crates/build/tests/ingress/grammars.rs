@@ -133,3 +133,8 @@ proptest! {
         prop_assert!(edited.problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
     }
 }
+
+#[test]
+fn empty_node_labels_give_the_same_model_as_none() {
+    assert_eq!(Scene::with(&[("target-node-labels", "")]).build().json, Scene::with(&[]).build().json);
+}

@@ -192,7 +192,7 @@ impl Assembly<'_> {
             service_ref: targets.service.clone(),
             networking: (!sources.is_empty())
                 .then(|| BindingNetworking { ingress: ports.into_iter().map(access).collect() }),
-            node_selector: targets.node_labels.clone().map(targets::node_selector),
+            node_selector: targets.node_labels.clone().and_then(targets::node_selector),
             ip_address_type: group.ip_address_type,
             vpc_id: context.facts.vpc_id.clone(),
             multi_cluster_target_group: targets.is_multi_cluster,
