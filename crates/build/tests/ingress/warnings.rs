@@ -69,3 +69,10 @@ fn a_name_that_aws_would_refuse_stops_only_a_new_alb() {
     scene.ingress("a", &[]).deploy();
     scene.ingress("a", &[("load-balancer-name", "a_b")]).build().assert_warned("a", "only letters");
 }
+
+#[test]
+fn a_host_without_a_dot_is_left_for_aws_to_judge() {
+    let built = Scene::new().routed("a", &[], &[rule("localhost", &["Exact /a web"])]).build();
+    built.assert_warned("a", "which has no dot");
+    assert_eq!(built.rules(80), ["localhost /a"]);
+}

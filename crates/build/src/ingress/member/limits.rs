@@ -61,6 +61,12 @@ pub(super) fn check_conditions(conditions: &[Condition]) -> Result<(), Fault> {
     Ok(())
 }
 
+/// AWS documents that a host needs a dot, but may not enforce that, and such a rule may be live.
+pub(super) fn doubt_hosts(hosts: &Patterns) -> Option<Fault> {
+    let host = hosts.values.iter().find(|host| !host.contains(['.', '*', '?']))?;
+    Some(Fault::new(format!("AWS may refuse the host {host:?}, which has no dot"), "use a full name"))
+}
+
 /// A condition's plain values, and its regular expressions.
 fn texts(condition: &Condition) -> (Vec<&String>, Vec<&String>) {
     fn of(patterns: &Patterns) -> (Vec<&String>, Vec<&String>) {
@@ -87,15 +93,6 @@ fn check_condition(condition: &Condition) -> Result<(), Fault> {
             let cause =
                 "the rule would have both plain values and regular expressions for its host or its path";
             Err(Fault::new(cause, "use one kind, counting the host and the path in the spec"))
-        }
-        Condition::HostHeader { config } => {
-            match config.values.iter().find(|host| !host.contains(['.', '*', '?'])) {
-                Some(host) => Err(Fault::new(
-                    format!("AWS refuses the host {host:?}, which has no dot"),
-                    "use a full name",
-                )),
-                None => Ok(()),
-            }
         }
         Condition::HttpHeader { config } if config.name.eq_ignore_ascii_case("host") => {
             Err(Fault::new("AWS refuses an http-header condition on Host", "use the field host-header"))

@@ -56,6 +56,10 @@ impl Builder<'_> {
                 other => all.push(other),
             }
         }
+        let place = || if self.own.has(&key) { self.own.place(&key) } else { self.own.object.at(field) };
+        if let Some(doubt) = limits::doubt_hosts(&hosts) {
+            self.report.warn(place(), doubt);
+        }
         if hosts != Patterns::default() {
             all.push(Condition::HostHeader { config: hosts });
         }
@@ -64,7 +68,6 @@ impl Builder<'_> {
         } else if all.is_empty() {
             all.push(Condition::PathPattern { config: Patterns::wildcards(["/*"]) });
         }
-        let place = || if self.own.has(&key) { self.own.place(&key) } else { self.own.object.at(field) };
         self.report.take(limits::check_conditions(&all), place)?;
         Some(all)
     }
