@@ -13,7 +13,11 @@ use super::{literal, non_empty, text};
 
 /// In the order in which they run.
 pub(crate) fn read_actions(actions: Option<Vec<sdk::Action>>) -> Vec<Action> {
-    actions.into_iter().flatten().sorted_by_key(|action| action.order).map(read_action).collect()
+    let sorted = actions.into_iter().flatten().sorted_by_key(|action| action.order);
+    let mut read: Vec<_> = sorted.map(read_action).collect();
+    // Collecting reuses the SDK's list, which takes kilobytes for each rule that the inventory keeps.
+    read.shrink_to_fit();
+    read
 }
 
 fn read_action(action: sdk::Action) -> Action {

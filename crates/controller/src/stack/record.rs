@@ -10,20 +10,23 @@ use albatross_build::ingress::Contribution;
 use albatross_model::{Settings, StackId, names};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, PostParams};
 use kube::core::ObjectMeta;
 use kube::{Api, Client};
+use serde::{Deserialize, Serialize};
 
 use super::owner::unless_gone;
 
 /// Far above what the API server's own size limit lets an Ingress give.
 const LARGEST_ENTRY: u64 = 64 << 20;
 const GROUP_SHARDS: u32 = 16;
+/// Each takes a connection, and a start loads many records at once.
+const READS_AT_ONCE: usize = 2;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     /// Unset for an Ingress that is known to have nothing live.
     pub contribution: Option<Contribution>,
@@ -31,10 +34,23 @@ pub(crate) struct Entry {
     pub confirmed: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     entries: BTreeMap<String, Entry>,
     unsaved: BTreeSet<u32>,
+}
+
+/// A record between passes. As JSON it takes a tenth of the memory.
+pub(crate) struct Packed(Box<[u8]>);
+
+impl Packed {
+    pub fn of(record: &Record) -> Option<Self> {
+        Some(Self(serde_json::to_vec(record).ok()?.as_slice().into()))
+    }
+
+    pub fn unpack(self) -> Option<Record> {
+        serde_json::from_slice(&self.0).ok()
+    }
 }
 
 /// Where the record of one stack is.
@@ -101,9 +117,10 @@ impl<'a> Shelf<'a> {
 
     /// An entry that cannot be read counts as missing, which makes the controller keep what is live.
     pub async fn load(&self) -> kube::Result<Record> {
-        let names: Vec<_> = (0..self.shards()).map(|shard| self.name(shard)).collect();
+        let read = |shard| async move { self.api.get_opt(&self.name(shard)).await };
         let mut record = Record::default();
-        let maps = try_join_all(names.iter().map(|name| self.api.get_opt(name))).await;
+        let maps =
+            stream::iter(0..self.shards()).map(read).buffered(READS_AT_ONCE).try_collect::<Vec<_>>().await;
         for map in unless_forbidden(maps)?.into_iter().flatten() {
             let format = map.data.as_ref().and_then(|data| data.get("format")?.parse().ok());
             for (uid, ByteString(bytes)) in map.binary_data.unwrap_or_default() {
