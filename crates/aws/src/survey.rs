@@ -1,6 +1,6 @@
 //! The VPC's load balancing resources, whoever owns them, for the commands that clean up.
 
-use albatross_model::{Permission, ResourceKind, Tags, tags};
+use albatross_model::{Permission, ResourceKind, StackId, Tags, tags};
 use itertools::Itertools;
 
 use crate::client::{Call, pages};
@@ -96,6 +96,8 @@ impl Aws {
     pub async fn survey_guest_rules(&self) -> Result<Vec<Surveyed>, Error> {
         let mut albs = self.tagged_albs().await?;
         albs.retain(|alb| !tags::is_of_a_controller(&alb.tags));
+        // A load balancer that was taken away from a controller, by removing its tags, still has its rules' tags.
+        let guest_key = StackId::Guest(String::new()).resource_tag_key();
         let mut found = Vec::new();
         for alb in self.with_tagged_rules(albs).await? {
             for listener in alb.listeners {
@@ -107,7 +109,7 @@ impl Aws {
                     tags: rule.tags.unwrap_or_default(),
                     users: Vec::new(),
                 });
-                found.extend(rules.filter(|rule| tags::is_of_a_controller(&rule.tags)));
+                found.extend(rules.filter(|rule| rule.tags.contains_key(&guest_key)));
             }
         }
         Ok(found)

@@ -95,8 +95,9 @@ impl Aws {
         match self.call(Call::new(Service::Shield, "GetSubscriptionState", ""), send).await {
             Ok(reply) if reply.subscription_state == SubscriptionState::Active => {}
             Ok(_) => return Ok(Shield::NotSubscribed),
-            // Clusters run with the annotation and no permission for Shield, which upstream skips too.
-            Err(error) if error.class == ErrorClass::AccessDenied => {
+            // Clusters run with the annotation and no permission for Shield, or no route to it, and upstream
+            // skips it too. The drift scan asks again.
+            Err(error) if error.class == ErrorClass::AccessDenied || error.code.is_empty() => {
                 tracing::warn!(%error, "leaving Shield protection as it is");
                 return Ok(Shield::NotSubscribed);
             }

@@ -216,3 +216,37 @@ async fn confirming_waits_out_the_last_leaders_writes_and_then_lists_afresh() {
     let Confirmed::View(view) = inventory.confirm(&id).await.unwrap() else { panic!("still too soon") };
     assert!(view.target_group(&left_behind).is_some());
 }
+
+#[tokio::test]
+async fn only_a_guests_rules_are_surveyed_on_a_load_balancer_that_was_taken_over_by_hand() {
+    let (scene, id) = (Scene::new(), stack("web"));
+    let inventory = scene.inventory().await;
+    let deployed = scene.deploy(&inventory, &id).await;
+    let keys = Vec::from_iter(scene.tags(&id, "LoadBalancer").into_keys());
+    scene.by_hand(
+        "RemoveTags",
+        serde_json::json!({"ResourceArns": [deployed.load_balancer], "TagKeys": keys}),
+    );
+    let mut spec = deployed.rule_for("/guest", 2);
+    spec.tags = scene.tags(&albatross_model::StackId::Guest("shared".into()), "80:2");
+    let guests = inventory.aws().write(&Op::CreateRule { spec }).await.unwrap().id;
+
+    let surveyed = inventory.aws().survey_guest_rules().await.unwrap();
+    assert_eq!(Vec::from_iter(surveyed.into_iter().map(|rule| rule.id)), [guests]);
+}
+
+#[tokio::test]
+async fn shield_out_of_reach_does_not_hold_up_a_stack() {
+    let (mut scene, id) = (Scene::new(), stack("web"));
+    scene.sim.subscribe_to_shield();
+    let dead_end = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", dead_end.local_addr().unwrap());
+    tokio::spawn(async move { while dead_end.accept().await.is_ok() {} });
+    scene.options.endpoints.insert(albatross_aws::Service::Shield, url);
+    scene.options.max_attempts = 2;
+    let inventory = scene.inventory().await;
+    let arn = scene.deploy(&inventory, &id).await.load_balancer;
+
+    let view = inventory.read(&id, &[Read::Shield(arn)].into()).await.unwrap();
+    assert_eq!(view.load_balancers[0].shield, Some(albatross_model::observed::Shield::NotSubscribed));
+}

@@ -62,8 +62,8 @@ fn protect<'a>(draft: &mut Draft<'a>, enabled: bool, live: &'a LiveLoadBalancer)
             draft.push(&key, Op::CreateProtection { arn, name: PROTECTION_NAMES[0].to_owned() }, &[]);
         }
         (true, Some(Shield::NotSubscribed)) => {
-            let message = "the account has no active Shield Advanced subscription, so the load balancer is not \
-                           protected; subscribe, or remove the annotation";
+            let message = "the account has no active Shield Advanced subscription, or Shield cannot be \
+                           asked (the log says why), so no protection is added; subscribe, or remove the annotation";
             draft.notice(&key, message.to_owned());
         }
         (false, Some(Shield::Protected { id, name })) if PROTECTION_NAMES.contains(&name.as_str()) => {
