@@ -3,11 +3,12 @@
 use albatross_model::Tags;
 use aws_config::imds;
 use aws_config::imds::client::EndpointMode;
+use aws_sdk_ec2::types::Filter;
 use itertools::Itertools;
 
 use super::call::explain;
 use super::{Aws, Call};
-use crate::wire::ec2::filter;
+
 use crate::{Error, Options, Service};
 
 /// Why [`Aws::connect`] failed.
@@ -90,7 +91,9 @@ pub(super) async fn vpc_id(aws: &Aws, metadata: &Metadata) -> Result<String, Con
 }
 
 async fn vpc_with_tags(aws: &Aws, tags: &Tags) -> Result<String, ConnectError> {
-    let filters: Vec<_> = tags.iter().map(|(key, value)| filter(&format!("tag:{key}"), value)).collect();
+    // Unescaped, because the flag's values may hold wildcards.
+    let filter = |(key, value)| Filter::builder().name(format!("tag:{key}")).values(value).build();
+    let filters: Vec<_> = tags.iter().map(filter).collect();
     let send = || aws.ec2().describe_vpcs().set_filters(Some(filters.clone())).send();
     let reply = aws.call(Call::ec2("DescribeVpcs", ""), send).await?;
     match reply.vpcs().iter().filter_map(|vpc| vpc.vpc_id()).collect_vec().as_slice() {

@@ -11,7 +11,10 @@ use std::time::Duration;
 
 use albatross_model::Settings;
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_config::default_provider::use_dual_stack::use_dual_stack_provider;
+use aws_config::default_provider::use_fips::use_fips_provider;
 use aws_config::identity::IdentityCache;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::{AppName, BehaviorVersion, Region, SdkConfig};
@@ -233,6 +236,15 @@ fn own_credentials(options: &Options, region: &str, metadata: &Metadata) -> Cred
     CredentialCache::new(move || {
         // A new chain each time, because a chain reads the credentials file only once.
         let chain = DefaultCredentialsChain::builder().region(region.clone()).imds_client(imds.clone());
-        async move { chain.build().await.provide_credentials().await }.boxed()
+        async move { chain.configure(endpoint_choices().await).build().await.provide_credentials().await }
+            .boxed()
     })
+}
+
+/// A chain that is built by hand ignores `AWS_USE_FIPS_ENDPOINT` and `AWS_USE_DUALSTACK_ENDPOINT`, and so
+/// would send the IRSA token to STS's ordinary endpoint.
+async fn endpoint_choices() -> ProviderConfig {
+    let config = ProviderConfig::without_region();
+    let (fips, dual_stack) = (use_fips_provider(&config).await, use_dual_stack_provider(&config).await);
+    config.with_use_fips(fips).with_use_dual_stack(dual_stack)
 }

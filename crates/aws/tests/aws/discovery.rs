@@ -58,6 +58,8 @@ async fn vpc_tags_must_match_exactly_one() {
     assert!(connect(&scene).await.unwrap_err().to_string().contains("matches none"));
     let first = add("10.1.0.0/16");
     assert_eq!(connect(&scene).await.unwrap().1, first);
+    scene.options.vpc_tags = aws_sim::tags([("team", "a*")]);
+    assert_eq!(connect(&scene).await.unwrap().1, first);
     let second = add("10.2.0.0/16");
     let error = connect(&scene).await.unwrap_err().to_string();
     assert!(error.contains(&first) && error.contains(&second), "{error}");

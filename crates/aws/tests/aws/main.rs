@@ -2,6 +2,7 @@
 
 mod client;
 mod consistency;
+mod credentials;
 mod discovery;
 mod facts;
 mod inventory;
