@@ -59,7 +59,12 @@ pub fn run(flags: &Flags, settings: Settings) -> ExitCode {
 
     // The work is waiting, so more threads would only cost memory. Two keep a long build from delaying the lease.
     let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    // Nested futures can overflow the default 2 MiB in a debug build. Pages that are not used cost nothing.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(8 << 20)
+        .enable_all()
+        .build();
     let outcome = runtime.context("cannot start threads").and_then(|runtime| {
         let outcome = runtime.block_on(serve(flags, settings));
         runtime.shutdown_background();

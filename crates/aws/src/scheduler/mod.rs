@@ -22,6 +22,9 @@ use crate::{Service, Throttle};
 const CALLS_PER_THROTTLE: u64 = 60;
 /// A raised priority is noticed within this time.
 const LONGEST_NAP: f64 = 0.25;
+/// A waiting call wakes its task this often. More urgent calls can hold it up for a long time, and a task
+/// that never wakes is taken for stuck.
+const HEARTBEAT: Duration = Duration::from_secs(60);
 
 /// The buckets of one account and region.
 #[derive(Clone)]
@@ -72,7 +75,7 @@ impl Scheduler {
         is_write: bool,
         urgency: Urgency,
     ) -> Option<Ticket> {
-        let (go, turn) = oneshot::channel();
+        let (go, mut turn) = oneshot::channel();
         let buckets = self.0.limits.of(service, action, is_write);
         let was_pumping = {
             let mut state = self.0.state.lock();
@@ -84,7 +87,11 @@ impl Scheduler {
         } else {
             tokio::spawn(self.clone().pump());
         }
-        turn.await.ok()
+        loop {
+            if let Ok(ticket) = tokio::time::timeout(HEARTBEAT, &mut turn).await {
+                return ticket.ok();
+            }
+        }
     }
 
     async fn pump(self) {

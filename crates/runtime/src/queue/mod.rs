@@ -22,7 +22,8 @@ use self::meter::Meter;
 use self::schedule::{Schedule, Turn};
 use crate::health::{self, Condition};
 
-/// Waits requeue and every call has a timeout, so a run this long will never end.
+/// Waits requeue and every call has a timeout, so a run that nothing wakes for this long will never end.
+/// One that is woken may take longer: many large changes at once share a rate limit.
 const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
 /// How long runs may take to finish at shutdown. They are safe to stop anywhere.
 const DRAIN: Duration = Duration::from_millis(500);
@@ -164,6 +165,11 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
             reconcileID = %uuid::Uuid::new_v4(),
         );
         let started = Instant::now();
+        let mut work = std::pin::pin!(work);
+        let work = std::future::poll_fn(|context| {
+            self.0.schedule.lock().stir(&turn.key, Instant::now());
+            work.as_mut().poll(context)
+        });
         let result =
             AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await.unwrap_or_else(|_| {
                 meter.panicked();
@@ -181,10 +187,13 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
 
     fn condition(&self, now: Instant) -> Condition {
         let schedule = self.0.schedule.lock();
-        let mut ages = schedule.running().map(|(key, since)| (key, now.saturating_duration_since(since)));
+        let mut ages = schedule.still().map(|(key, since)| (key, now.saturating_duration_since(since)));
         ages.find(|(_, age)| *age >= STUCK_AFTER).map_or(Condition::Fine, |(key, age)| {
             let controller = self.0.meter.controller;
-            Condition::Dead(format!("the {controller} reconcile of {key} has run for {} s", age.as_secs()))
+            Condition::Dead(format!(
+                "the {controller} reconcile of {key} has stood still for {} s",
+                age.as_secs()
+            ))
         })
     }
 

@@ -18,6 +18,8 @@ type Ticket = (Instant, u64);
 struct Entry {
     waiting: Option<(Priority, Ticket)>,
     running: Option<(Priority, Instant)>,
+    /// When a run last showed that it is moving.
+    stirred_at: Option<Instant>,
     /// Set by a run's result, and void once the key runs again.
     retry: Option<Ticket>,
     /// Set from outside, and kept until it is due.
@@ -134,6 +136,19 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     /// The running keys, and when each started.
     pub fn running(&self) -> impl Iterator<Item = (&K, Instant)> {
         self.entries.iter().filter_map(|(key, entry)| Some((key, entry.running?.1)))
+    }
+
+    pub fn stir(&mut self, key: &K, now: Instant) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.stirred_at = Some(now);
+        }
+    }
+
+    /// The running keys, and since when each has stood still.
+    pub fn still(&self) -> impl Iterator<Item = (&K, Instant)> {
+        self.entries
+            .iter()
+            .filter_map(|(key, entry)| Some((key, entry.stirred_at.max(Some(entry.running?.1))?)))
     }
 
     fn ticket(&mut self, time: Instant) -> Ticket {

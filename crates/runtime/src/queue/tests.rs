@@ -84,7 +84,7 @@ fn a_worker_that_never_returns_fails_liveness() {
     queue.add("shop/web");
     queue.0.schedule.lock().start(1, now);
     assert_eq!(queue.condition(now + SECOND), Condition::Fine);
-    let problem = "the stuck reconcile of shop/web has run for 600 s";
+    let problem = "the stuck reconcile of shop/web has stood still for 600 s";
     assert_eq!(queue.condition(now + STUCK_AFTER), Condition::Dead(problem.to_owned()));
 }
 
@@ -107,4 +107,23 @@ async fn a_panic_is_counted_and_the_key_is_retried() {
     assert!(
         exposition.contains(r#"controller_runtime_reconcile_total{controller="panicky",result="success"} 1"#)
     );
+}
+
+#[tokio::test]
+async fn a_long_run_that_keeps_moving_passes_liveness() {
+    let (queue, cancel) = (Queue::new("slow"), CancellationToken::new());
+    let seen = Arc::new(Mutex::new(None));
+    queue.add("shop/web");
+    let reconcile = |_, _| {
+        let (queue, done, seen) = (queue.clone(), cancel.clone(), seen.clone());
+        async move {
+            let overdue = Instant::now() + STUCK_AFTER;
+            tokio::time::sleep(Duration::from_millis(2)).await;
+            *seen.lock() = Some(queue.condition(overdue));
+            done.cancel();
+            Ok(Outcome::Done)
+        }
+    };
+    queue.run(1, cancel.clone(), reconcile).await;
+    assert_eq!(*seen.lock(), Some(Condition::Fine));
 }
