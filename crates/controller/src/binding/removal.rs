@@ -65,7 +65,7 @@ impl Shared {
     /// Whether the stores can be trusted to say that a target is no longer wanted.
     async fn view_is_current(&self, key: &Key, binding: &TargetGroupBinding) -> Result<bool, Failure> {
         let services = &self.context.cluster.services;
-        if !self.watches.are_live() || services.failure().is_some() {
+        if !self.watches.are_live() || !services.is_current() {
             return Ok(false);
         }
         if service_port(&binding.spec, services.get_key(&service_of(binding)).as_deref()).is_ok() {

@@ -44,7 +44,7 @@ impl Watches {
 
     /// Whether every watch is running. While one is not, the stores can disagree.
     pub(super) fn are_live(&self) -> bool {
-        self.pods.failure().or(self.nodes.failure()).or(self.slices.failure()).is_none()
+        self.pods.is_current() && self.nodes.is_current() && self.slices.is_current()
     }
 
     /// The endpoints behind a port of a Service.

@@ -126,6 +126,11 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
         self.progress.is_synced()
     }
 
+    /// Whether changes are arriving: the watch is neither failing nor listing.
+    pub fn is_current(&self) -> bool {
+        self.progress.is_current()
+    }
+
     pub async fn synced(&self) {
         self.progress.synced().await;
     }

@@ -104,6 +104,8 @@ impl From<kube::Error> for WatchError {
 #[derive(Default)]
 struct State {
     synced: bool,
+    /// The watch has expired, and changes are missing until it has listed again.
+    is_behind: bool,
     failing: Option<(Instant, WatchError)>,
 }
 
@@ -125,6 +127,11 @@ impl Progress {
 
     pub fn failure(&self) -> Option<WatchError> {
         self.state.borrow().failing.as_ref().map(|(_, error)| error.clone())
+    }
+
+    pub fn is_current(&self) -> bool {
+        let state = self.state.borrow();
+        state.synced && !state.is_behind && state.failing.is_none()
     }
 
     pub async fn synced(&self) {
@@ -169,7 +176,7 @@ impl Progress {
     }
 
     fn recovered(&self) {
-        let before = self.state.send_replace(State { synced: true, failing: None });
+        let before = self.state.send_replace(State { synced: true, is_behind: false, failing: None });
         if before.failing.is_some() {
             tracing::info!(resource = self.resource, "watch recovered");
             self.listeners.lock().iter().for_each(|listener| listener());
@@ -240,6 +247,7 @@ impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
                 Ok(()) => {}
                 Err(error) if error.needs_relist() => {
                     tracing::debug!(resource = self.progress.resource, "watch expired; listing again");
+                    self.progress.state.send_modify(|state| state.is_behind = true);
                     resume_from = None;
                 }
                 Err(error) => self.progress.failed(error),
@@ -349,6 +357,28 @@ mod tests {
         assert_eq!(progress.condition_at(now + DEAD_AFTER), Condition::Dead(problem));
         progress.recovered();
         assert_eq!(progress.condition_at(now + DEAD_AFTER), Condition::Fine);
+    }
+
+    #[tokio::test]
+    async fn a_store_is_not_current_while_it_lists_again() {
+        let (asks, mut asked) = tokio::sync::mpsc::unbounded_channel();
+        let server = tower::service_fn(move |_: http::Request<kube::client::Body>| {
+            let (reply, body) = tokio::sync::oneshot::channel::<&str>();
+            asks.send(reply).unwrap();
+            async { body.await.map(|body| http::Response::new(kube::client::Body::from(Vec::from(body)))) }
+        });
+        let client = Client::new(server, "default");
+        let store = crate::Store::watch(&client, Scope::All, |_: k8s_openapi::api::core::v1::Pod| ());
+        let list = r#"{"metadata": {"resourceVersion": "1"}}"#;
+        let expired = r#"{"type": "ERROR", "object": {"code": 410, "message": "too old"}}"#;
+        let mut seen = Vec::new();
+        // A list, a watch that expires, a list, a watch that ends, and the next.
+        for body in [list, expired, list, "", ""] {
+            let reply = asked.recv().await.unwrap();
+            seen.push(store.is_current());
+            reply.send(body).unwrap();
+        }
+        assert_eq!(seen, [false, true, false, false, true]);
     }
 
     #[test]
