@@ -219,3 +219,18 @@ async fn without_the_right_to_keep_a_record_ingresses_still_come_and_go() {
     world.delete("ingress/a").await;
     world.nothing_is_left().await;
 }
+
+#[tokio::test]
+async fn a_newcomer_that_serves_but_was_never_whole_keeps_its_rules_through_a_typo() {
+    let world = World::setup().without_webhooks().arg("--aws-max-retries=1").start().await;
+    let alb = group_of(&world, &["a"]).await;
+    world.aws.inject(aws_sim::Fault::fail("InternalFailure").on("CreateRule").mentioning("/late"));
+    let newcomer = || Ingress::new("new").group("site").path("/early", "a").path("/late", "a");
+    world.apply(newcomer()).await;
+    world.serves(&alb, "/early", "a").await;
+
+    world.apply(newcomer().annotation(BAD_PORTS.0, BAD_PORTS.1)).await;
+    world.warning("ingress/new", "listen-ports").await;
+    world.settle().await;
+    world.serves(&alb, "/early", "a").await;
+}

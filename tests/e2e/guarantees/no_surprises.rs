@@ -286,3 +286,22 @@ async fn nothing_is_written_while_a_watch_cannot_sync() {
     world.wrote_nothing_since(mark);
     world.serves(&alb, "/a", "a").await;
 }
+
+#[tokio::test]
+async fn after_a_move_the_old_load_balancer_goes_first_only_if_it_is_in_the_way() {
+    let world = World::setup().arg("--allow-replacement").start().await;
+    let old = group_of(&world, &["a"]).await;
+    let full = world.aws.inject(Fault::fail("TooManyLoadBalancers").on("CreateLoadBalancer"));
+    world.apply(member("a").group("second")).await;
+    world.warning("ingress/a", "TooManyLoadBalancers").await;
+    world.settle().await;
+    assert!(exists(&world, &old));
+
+    full.release();
+    let named = |group: &str| member("a").group(group).annotation("load-balancer-name", "edge");
+    world.apply(named("second")).await;
+    let second = hostname_other_than(&world, "ingress/a", &old).await;
+    world.apply(named("third")).await;
+    world.until("the holder of the name to go", async || !exists(&world, &second)).await;
+    world.serves(&hostname_other_than(&world, "ingress/a", &second).await, "/a", "a").await;
+}

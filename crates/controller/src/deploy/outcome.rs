@@ -113,6 +113,15 @@ impl Error {
         matches!(self.class(), ErrorClass::Refused | ErrorClass::AccessDenied | ErrorClass::Quota)
     }
 
+    /// Whether another load balancer has the name or the target group that was asked for.
+    pub fn is_clash(&self) -> bool {
+        let Self::Aws(error) = self else { return false };
+        // A name that we find taken ourselves has no code of AWS's.
+        let is_name_taken = matches!(error.code.as_str(), "" | "DuplicateLoadBalancerName")
+            && (error.action, error.class) == ("CreateLoadBalancer", ErrorClass::Refused);
+        is_name_taken || error.code == "TargetGroupAssociationLimit"
+    }
+
     /// AWS's code; empty without one.
     pub fn code(&self) -> &str {
         match self {

@@ -309,5 +309,12 @@ fn needs_provisioned(change: &Change) -> bool {
 
 /// Whether an op that is still to come takes requests from where they go now.
 fn reroutes(op: &Op) -> bool {
-    matches!(op, Op::DeleteRule { .. } | Op::DeleteListener { .. } | Op::DeleteLoadBalancer { .. })
+    matches!(
+        op,
+        Op::ModifyRule { .. }
+            | Op::SetDefaultActions { .. }
+            | Op::DeleteRule { .. }
+            | Op::DeleteListener { .. }
+            | Op::DeleteLoadBalancer { .. }
+    )
 }

@@ -70,9 +70,9 @@ impl Pass<'_> {
                     "Successfully reconciled",
                 );
             }
-            let has_failed = outcome.failures.iter().any(|failure| failure.error.needs_a_person())
-                || self.memory.refusals.has(&owner.name);
-            self.tell_former_stacks(owner, serving, is_applied(owner), has_failed);
+            let clashes = outcome.failures.iter().any(|failure| failure.error.is_clash())
+                || self.memory.refusals.clashes(&owner.name);
+            self.tell_former_stacks(owner, serving, is_applied(owner), clashes);
         }
 
         if outcome.is_routed() && !self.memory.was_settled {
@@ -99,7 +99,7 @@ impl Pass<'_> {
         owner: &Owner,
         serving: Option<&LiveLoadBalancer>,
         is_applied: bool,
-        has_failed: bool,
+        clashes: bool,
     ) {
         let former = other_stacks(owner, self.stack);
         if former.is_empty() {
@@ -109,7 +109,7 @@ impl Pass<'_> {
         let is_provisioning = serving.is_some_and(|live| live.provisioning);
         let arrival = match serving.map(|live| live.dns_name.to_lowercase()) {
             Some(hostname) if is_applied && !is_provisioning => Arrival::Served { hostname },
-            _ if has_failed && !is_applied => Arrival::Failed,
+            _ if clashes && !is_applied => Arrival::Blocked,
             hostname => Arrival::Underway { hostname },
         };
         let news = (self.stack.clone(), arrival);

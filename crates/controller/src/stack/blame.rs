@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::desire::{Desired, rank};
 use super::owner::Owner;
 use super::record::Record;
+use crate::deploy;
 
 const FIRST_RETRY: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -25,6 +26,7 @@ pub(crate) fn retry_delay(wrong_since: Instant) -> Duration {
 struct Refusal {
     tried: Contribution,
     problem: Problem,
+    is_clash: bool,
     since: Instant,
     retry_at: Instant,
 }
@@ -40,7 +42,7 @@ impl Refusals {
         owner: &Owner,
         tried: &Contribution,
         resource: &ResourceKey,
-        error: &str,
+        error: &deploy::Error,
     ) -> Problem {
         let earlier = self.0.get(&owner.name).filter(|earlier| earlier.tried == *tried);
         let since = earlier.map_or_else(Instant::now, |earlier| earlier.since);
@@ -52,6 +54,7 @@ impl Refusals {
         let refusal = Refusal {
             tried: tried.clone(),
             problem: problem.clone(),
+            is_clash: error.is_clash(),
             since,
             retry_at: Instant::now() + retry_delay(since),
         };
@@ -67,8 +70,9 @@ impl Refusals {
         self.0.iter().filter(stands).map(|(name, refusal)| (name.clone(), refusal.problem.clone())).collect()
     }
 
-    pub fn has(&self, name: &ObjectName) -> bool {
-        self.0.contains_key(name)
+    /// Whether the member was refused for something that another load balancer has.
+    pub fn clashes(&self, name: &ObjectName) -> bool {
+        self.0.get(name).is_some_and(|refusal| refusal.is_clash)
     }
 
     pub fn keep_only(&mut self, is_wanted: impl Fn(&ObjectName) -> bool) {

@@ -106,8 +106,15 @@ impl Sources<'_> {
         record.retain(|uid| !left_out.contains(uid));
 
         let unaccounted = |owner: &&Owner| {
-            let may_have_rules =
-                division.may_be_live(owner, self.stack, live) && record.get(owner.uid()).is_none();
+            let may_have_rules = match record.get(owner.uid()) {
+                None => division.may_be_live(owner, self.stack, live),
+                // A first version can be serving before it is whole. Only AWS's refusal takes it back.
+                Some(entry) => {
+                    entry.contribution.is_none()
+                        && !withheld.contains_key(&owner.name)
+                        && division.has_target_groups(owner, self.stack, live)
+                }
+            };
             !is_current(&built, owner) && (may_have_rules || built.model.is_none())
         };
         let absentees: Vec<_> =

@@ -209,8 +209,8 @@ pub(crate) enum Arrival {
     Served {
         hostname: String,
     },
-    /// AWS refused it there, perhaps for a name or a target group that the old stack still has.
-    Failed,
+    /// It needs a name or a target group that another load balancer has, most likely the old one.
+    Blocked,
 }
 
 /// Why an owner is kept at its last good version although it is not a member.
@@ -236,6 +236,10 @@ impl Division {
     /// Whether an owner may have something in AWS. The finalizer comes before any AWS write, but
     /// `kubectl replace` drops it.
     pub fn may_be_live(&self, owner: &Owner, stack: &StackId, live: &Observed) -> bool {
+        owner.object.holds(stack) || self.has_target_groups(owner, stack, live)
+    }
+
+    pub fn has_target_groups(&self, owner: &Owner, stack: &StackId, live: &Observed) -> bool {
         let starts_as = |id: &str, one: &Owner| id.starts_with(&format!("{}-", one.name));
         // The IDs of `web-api`'s target groups also start as `web`'s would.
         let holders = || self.staying.iter().chain(&self.leaving).filter(|one| one.object.holds(stack));
@@ -243,7 +247,7 @@ impl Division {
             |id: &str| holders().any(|one| one.name.name.len() > owner.name.name.len() && starts_as(id, one));
         let key = stack.resource_tag_key();
         let mut ids = live.target_groups.iter().filter_map(|group| group.tags.get(&key));
-        owner.object.holds(stack) || ids.any(|id| starts_as(id, owner) && !is_of_a_longer_name(id))
+        ids.any(|id| starts_as(id, owner) && !is_of_a_longer_name(id))
     }
 }
 
@@ -274,8 +278,10 @@ impl Departure<'_> {
         };
         match &self.arrival {
             _ if !self.consents && !self.has_others => consent("delete that load balancer"),
-            Some(Arrival::Failed) if !self.consents => consent("take its rules off that load balancer first"),
-            Some(Arrival::Served { .. } | Arrival::Failed) => None,
+            Some(Arrival::Blocked) if !self.consents => {
+                consent("take its rules off that load balancer first")
+            }
+            Some(Arrival::Served { .. } | Arrival::Blocked) => None,
             _ => self.to.map(|_| (Why::Moving, Fault::new(&cause, "that ends when the new stack serves it"))),
         }
     }

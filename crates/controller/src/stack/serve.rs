@@ -195,8 +195,7 @@ impl Pass<'_> {
             match suspects.as_slice() {
                 [culprit] if !is_denial || division.staying.len() > 1 => {
                     let Some(tried) = desired.contribution(&culprit.name) else { continue };
-                    let problem =
-                        self.memory.refusals.add(culprit, tried, resource, &failure.error.to_string());
+                    let problem = self.memory.refusals.add(culprit, tried, resource, &failure.error);
                     blamed.insert(culprit.name.clone(), problem);
                     return Verdict::Blamed;
                 }
