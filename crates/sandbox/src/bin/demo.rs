@@ -1,13 +1,17 @@
 //! Runs albatross in the sandbox, shows an Ingress becoming an ALB, and stays up to be played with.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use aws_sim::{Action, Snapshot};
 use clap::Parser;
-use sandbox::{ControlPlane, PATIENCE, Program, Release, Request, Sandbox, project_file, tool, wait_for};
+use sandbox::{
+    CLUSTER_NAME, ControlPlane, PATIENCE, Program, Release, Request, Sandbox, loopback_command, project_file,
+    tool, wait_for,
+};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -63,9 +67,12 @@ async fn step<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T>
     outcome
 }
 
+fn albatross() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("albatross"))
+}
+
 async fn install(sandbox: &Sandbox) -> Result<()> {
-    let binary = std::env::current_exe()?.with_file_name("albatross");
-    let launch = sandbox.install(&Release::chart(&json!({}))?, Program::Albatross(binary)).await?;
+    let launch = sandbox.install(&Release::chart(&json!({}))?, Program::Albatross(albatross()?)).await?;
     for replica in [sandbox.run(&launch)?, sandbox.run(&launch)?] {
         replica.ready().await?;
     }
@@ -116,6 +123,11 @@ fn show_resources(aws: &Snapshot) {
 
 async fn invite(sandbox: &Sandbox) -> Result<()> {
     let kubectl = tool("kubectl")?;
+    let client = loopback_command(albatross()?, &sandbox.aws.endpoint())?;
+    let variables = client
+        .get_envs()
+        .filter_map(|(name, value)| Some(format!("{}={}", name.display(), value?.display())));
+    let variables = variables.filter(|variable| variable.starts_with("AWS_"));
     println!(
         "
 The sandbox stays up until Ctrl-C. In another terminal:
@@ -126,12 +138,18 @@ The sandbox stays up until Ctrl-C. In another terminal:
   kubectl apply -f examples/nlb.yaml
   tail -f {log}
 
-AWS clients can use the endpoint {endpoint}, with any credentials. Listeners and AWS writes appear below.
+To point albatross's commands, or any AWS client, at aws-sim:
+
+  export {aws}
+  {albatross} explain http://shop.example.com/api --cluster-name {CLUSTER_NAME}
+
+Listeners and AWS writes appear below.
 ",
         kubeconfig = sandbox.control_plane.admin_kubeconfig().display(),
         tools = kubectl.parent().unwrap_or(&kubectl).display(),
         log = sandbox.scratch.path(&format!("{}.log", sandbox.leader().await?.name)).display(),
-        endpoint = sandbox.aws.endpoint(),
+        aws = variables.collect::<Vec<_>>().join(" "),
+        albatross = client.get_program().display(),
     );
     Ok(())
 }
