@@ -1,4 +1,4 @@
-# Generated from the chart: UPDATE_DOCS=1 cargo test --test e2e kustomize
+# Generated from the chart: UPDATE_DOCS=1 scripts/test --test e2e kustomize
 ---
 # The controller fills this in. It is made here because RBAC cannot limit a create to one name.
 apiVersion: v1

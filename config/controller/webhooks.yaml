@@ -1,4 +1,4 @@
-# Generated from the chart: UPDATE_DOCS=1 cargo test --test e2e kustomize
+# Generated from the chart: UPDATE_DOCS=1 scripts/test --test e2e kustomize
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,4 @@
-# Generated from crates/api by `UPDATE_CRDS=1 cargo test -p albatross-api`.
+# Generated from crates/api by `UPDATE_CRDS=1 scripts/test --lib crd`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -168,7 +168,7 @@ fn reference() -> String {
 
 #[test]
 fn the_manual_lists_every_flag_and_gate() {
-    const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --bin albatross flags -->\n";
+    const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 scripts/test --bin albatross flags -->\n";
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md");
     let page = std::fs::read_to_string(path).unwrap();
     let expected = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, reference());

@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn the_shipped_definitions_are_those_of_the_types() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-        let update = "UPDATE_CRDS=1 cargo test -p albatross-api";
+        let update = "UPDATE_CRDS=1 scripts/test --lib crd";
         for crd in crds() {
             let yaml = serde_saphyr::to_string(&crd).unwrap();
             assert_eq!(serde_saphyr::from_str::<CustomResourceDefinition>(&yaml).unwrap(), crd);

@@ -27,7 +27,7 @@ async fn the_kustomize_base_is_the_chart() {
         };
         let body: String = rendered.stdout.lines().filter(is_kept).map(|line| format!("{line}\n")).collect();
         let expected =
-            format!("# Generated from the chart: UPDATE_DOCS=1 cargo test --test e2e kustomize\n{body}");
+            format!("# Generated from the chart: UPDATE_DOCS=1 scripts/test --test e2e kustomize\n{body}");
         let path = project_file(&format!("config/controller/{template}.yaml"));
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::write(&path, &expected).unwrap();
