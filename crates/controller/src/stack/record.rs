@@ -199,3 +199,18 @@ fn decode(format: Option<u32>, bytes: &[u8]) -> io::Result<Option<Contribution>>
     }
     Ok(serde_json::from_reader(io::BufReader::new(GzDecoder::new(bytes).take(LARGEST_ENTRY)))?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packing_loses_neither_entries_nor_what_is_unsaved() {
+        let contribution = serde_json::from_str(r#"{"ingress": "shop/web", "ports": {"80": {}}}"#).unwrap();
+        let mut record = Record::default();
+        record.set("a1", Some(&contribution));
+        record.set("b2", None);
+        let unpacked = Packed::of(&record).and_then(Packed::unpack).unwrap();
+        assert_eq!((unpacked.entries, unpacked.unsaved), (record.entries, BTreeSet::from([10, 11])));
+    }
+}
