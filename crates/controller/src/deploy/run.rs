@@ -22,6 +22,8 @@ const MOST_ROUNDS: usize = 1000;
 const TRIES_WHEN_STALE: usize = 2;
 /// AWS frees what a deleted load balancer used within about 40 s. Longer means that something else uses it.
 const USUAL_RELEASE: Duration = Duration::from_secs(45);
+/// A security group is the last to be freed, after 20 s or more, so asking every second is of no use.
+const INTERFACE_POLL: Duration = Duration::from_secs(3);
 const LONGEST_RELEASE: Duration = Duration::from_secs(10 * 60);
 /// How often to find out whether a quota has been raised.
 const QUOTA_RETRY: Duration = Duration::from_secs(5 * 60);
@@ -271,7 +273,9 @@ impl<'a> Run<'a> {
         }
         let what = format!("AWS to accept {} for {} ({})", change.op.action(), change.resource, error.code());
         self.outcome.waits.push(Waiting { resource: change.resource.clone(), what });
-        self.outcome.look_again_within(Some(pace(waited, if waited > USUAL_RELEASE { 30 } else { 4 })));
+        let is_group = matches!(change.op, Op::DeleteSecurityGroup { .. });
+        let delay = pace(waited, if waited > USUAL_RELEASE { 30 } else { 4 });
+        self.outcome.look_again_within(Some(if is_group { delay.max(INTERFACE_POLL) } else { delay }));
         true
     }
 }
