@@ -1,23 +1,4 @@
 # Two apps behind one internet-facing ALB: /api goes to `api`, everything else to `web`.
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata:
-  name: shop
-  annotations:
-    alb.ingress.kubernetes.io/scheme: internet-facing
-    alb.ingress.kubernetes.io/target-type: ip
-spec:
-  ingressClassName: alb
-  rules:
-    - http:
-        paths:
-          - path: /api
-            pathType: Prefix
-            backend: {service: {name: api, port: {number: 80}}}
-          - path: /
-            pathType: Prefix
-            backend: {service: {name: web, port: {number: 80}}}
----
 apiVersion: v1
 kind: Service
 metadata:
@@ -73,3 +54,22 @@ spec:
           args: [netexec, --http-port=8080]
           ports:
             - containerPort: 8080
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: shop
+  annotations:
+    alb.ingress.kubernetes.io/scheme: internet-facing
+    alb.ingress.kubernetes.io/target-type: ip
+spec:
+  ingressClassName: alb
+  rules:
+    - http:
+        paths:
+          - path: /api
+            pathType: Prefix
+            backend: {service: {name: api, port: {number: 80}}}
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: web, port: {number: 80}}}

@@ -21,7 +21,8 @@ pub struct Connection {
 impl Connection {
     pub async fn read_only(flags: &Flags, settings: Settings) -> anyhow::Result<Self> {
         let settings = cluster_settings(settings)?;
-        let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
+        let client =
+            albatross_runtime::client::connect_as_user(flags.process.kubeconfig().as_deref()).await?;
         let options = aws_options(flags, Some(&client), &settings).await;
         let aws = Aws::connect(options, settings.clone(), Fence::read_only()).await?;
         Ok(Self { client, settings, aws })

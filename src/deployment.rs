@@ -34,7 +34,8 @@ impl Choice {
         if self.deployment.is_none() && !flags.settings()?.cluster_name.is_empty() {
             return Ok(Vec::new());
         }
-        let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
+        let client =
+            albatross_runtime::client::connect_as_user(flags.process.kubeconfig().as_deref()).await?;
         let found = match &self.deployment {
             Some(wanted) => {
                 Api::namespaced(client, &wanted.namespace).get(&wanted.name).await.map(|one| vec![one])

@@ -90,7 +90,8 @@ async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
 
 async fn connect(flags: &Flags) -> (Findings, Option<Client>) {
     let reach = async {
-        let client = albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?;
+        let client =
+            albatross_runtime::client::connect_as_user(flags.process.kubeconfig().as_deref()).await?;
         let version = tokio::time::timeout(API_SERVER_PATIENCE, client.apiserver_version()).await??;
         anyhow::Ok((client, version))
     };

@@ -38,7 +38,7 @@ pub async fn check(client: &Client, settings: &Settings) -> anyhow::Result<Findi
         if !ungated.is_empty() {
             findings.add(
                 format!(
-                    "in namespace {namespace}, Pod {} is behind ip targets with no readiness gate, so a rollout can drop requests",
+                    "in namespace {namespace}, Pod {}: behind ip targets with no readiness gate, so a rollout can drop requests",
                     some_of(&ungated.iter().collect_vec())
                 ),
                 format!("kubectl label namespace {namespace} elbv2.k8s.aws/pod-readiness-gate-inject=enabled, then restart the Pods"),

@@ -60,7 +60,9 @@ async fn collect(args: &Args, flags: &Flags, settings: Settings) -> anyhow::Resu
     let settings = cluster_settings(settings)?;
     let client = match args.cluster_gone {
         true => None,
-        false => Some(albatross_runtime::client::connect(flags.process.kubeconfig().as_deref()).await?),
+        false => {
+            Some(albatross_runtime::client::connect_as_user(flags.process.kubeconfig().as_deref()).await?)
+        }
     };
     if let Some(client) = &client {
         owners::check_is_the_cluster(client, &settings, args.delete).await?;

@@ -7,8 +7,7 @@ use albatross_api::TargetGroupBinding;
 use albatross_aws::{Survey, Surveyed};
 use albatross_controller::listing::list;
 use albatross_model::{ObjectName, Settings, StackId};
-use albatross_runtime::client::{self, ConnectError};
-use albatross_runtime::error_chain;
+use albatross_runtime::{client, error_chain};
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Service;
@@ -56,8 +55,8 @@ pub async fn check_none_is_alive(
         terminal::diagnose(&printable(&format!("note: not checked for live owners: {why}")));
         Ok(())
     };
-    let client = match client::connect(flags.process.kubeconfig().as_deref()).await {
-        Err(ConnectError::InCluster(_)) => return unchecked("no --kubeconfig was given"),
+    let client = match client::connect_as_user(flags.process.kubeconfig().as_deref()).await {
+        Err(_) if flags.process.kubeconfig().is_none() => return unchecked("no --kubeconfig was given"),
         client => client?,
     };
     match tokio::time::timeout(PATIENCE, client.apiserver_version()).await {

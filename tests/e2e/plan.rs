@@ -239,3 +239,21 @@ async fn it_hides_oidc_credentials() {
         assert!(!format!("{ran:?}").contains("the-"), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn commands_find_the_cluster_as_kubectl_does_and_the_controller_does_not() {
+    let world = World::setup().replicas(0).start().await;
+    let run = async |args: &[&str]| {
+        let mut command = world.command();
+        command.env("KUBECONFIG", world.control_plane.admin_kubeconfig()).args(args);
+        command.args(["--cluster-name", CLUSTER_NAME, "--aws-vpc-id", &world.network.vpc_id]);
+        Ran::of(command).await
+    };
+    for name in ["plan", "gc"] {
+        let ran = run(&[name]).await;
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+    }
+    let listeners = ["--metrics-bind-addr=0", "--health-probe-bind-addr=0", "--webhook-bind-port=-1"];
+    let controller = run(&[&listeners[..], &["--leader-election-namespace=default"]].concat()).await;
+    assert!(controller.stderr.contains("--kubeconfig is needed"), "{controller:?}");
+}

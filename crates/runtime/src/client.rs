@@ -36,6 +36,21 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> 
         Some(path) => read(path).await.map_err(|error| ConnectError::Kubeconfig(path.to_owned(), error))?,
         None => Config::incluster().map_err(ConnectError::InCluster)?,
     };
+    instrumented(config)
+}
+
+/// As [`connect`], but with no `kubeconfig` it first tries the one that kubectl would use. The controller
+/// must not: started by mistake on a workstation, it would write to whatever cluster is current there.
+pub async fn connect_as_user(kubeconfig: Option<&Path>) -> Result<Client, ConnectError> {
+    if kubeconfig.is_none()
+        && let Ok(config) = Config::from_kubeconfig(&KubeConfigOptions::default()).await
+    {
+        return instrumented(config);
+    }
+    connect(kubeconfig).await
+}
+
+fn instrumented(config: Config) -> Result<Client, ConnectError> {
     let namespace = config.default_namespace.clone();
     let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
     let plain = Client::try_from(config).map_err(|error| ConnectError::Client(Box::new(error)))?;
