@@ -231,3 +231,14 @@ async fn the_default_classs_params_govern_its_ingresses_and_their_edits_are_foll
     assert_eq!(world.load_balancer(&alb).listeners[0].rules.len(), 1);
     world.second_pass_writes_nothing().await;
 }
+
+#[tokio::test]
+async fn a_customer_owned_pool_is_given_at_creation() {
+    const POOL: &str = "ipv4pool-coip-0123456789abcdef0";
+    let world = World::new().await;
+    world.apps(&["web"]).await;
+    world.apply(Ingress::new("shop").annotation("customer-owned-ipv4-pool", POOL).path("/", "web")).await;
+    let alb = world.hostname("ingress/shop").await;
+    assert_eq!(world.load_balancer(&alb).customer_owned_ipv4_pool.as_deref(), Some(POOL));
+    world.second_pass_writes_nothing().await;
+}
