@@ -10,6 +10,7 @@ use itertools::Itertools;
 pub fn stack(id: &StackId) -> String {
     match id {
         StackId::Group(name) => format!("Ingress group {name}"),
+        StackId::Overflow(name, number) => format!("Ingress group {name}, ALB {number}"),
         StackId::Existing(class) => format!("IngressClass {class} (on existing listeners)"),
         StackId::Ingress(name) => format!("Ingress {name}"),
         StackId::Service(name) => format!("Service {name}"),

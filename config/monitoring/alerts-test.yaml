@@ -18,6 +18,8 @@ tests:
       - {series: albatross_shadow_unchecked, values: 0x420}
       - {series: albatross_shadow_last_round_timestamp_seconds, values: 0x200 0+60x220}
       - {series: 'albatross_shadow_rounds_total{result="error"}', values: 0x200 0+1x220}
+      - {series: 'albatross_quota_used{stack="edge",quota="rules"}', values: 80x420}
+      - {series: 'albatross_quota_allowed{stack="edge",quota="rules"}', values: 100x420}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 7h, exp_samples: []}
   - name: each fault raises its alert
@@ -38,6 +40,11 @@ tests:
       - {series: 'aws_api_requests_total{error_code="RequestLimitExceeded"}', values: 0+1x420}
       - {series: 'albatross_drift_repairs_total{kind="targets"}', values: 0+1x420}
       - {series: 'albatross_orphans{kind="target_group"}', values: 1x420}
+      - {series: 'albatross_quota_used{stack="edge",quota="rules"}', values: 81x420}
+      - {series: 'albatross_quota_allowed{stack="edge",quota="rules"}', values: 100x420}
+      - {series: 'albatross_namespace_quota_used{group="edge",stack="edge",object_namespace="a",quota="rules"}', values: 5x420}
+      - {series: 'albatross_namespace_quota_used{group="edge",stack="edge@2",object_namespace="a",quota="rules"}', values: 4x420}
+      - {series: 'albatross_namespace_quota_allowed{group="edge",object_namespace="a",quota="rules"}', values: 10x420}
       - {series: albatross_webhook_certificate_expiry_timestamp_seconds, values: 90000x420}
       - {series: 'albatross_certificate_expiry_timestamp_seconds{certificate="imported/a/b"}', values: 90000x420}
       - {series: albatross_shadow_pending_changes, values: 0x420}
@@ -48,7 +55,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 7h
-        exp_samples: [{labels: "{}", value: 17}]
+        exp_samples: [{labels: "{}", value: 19}]
     alert_rule_test:
       - alertname: AlbatrossRefusesObjects
         eval_time: 11m

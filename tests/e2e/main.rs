@@ -26,5 +26,6 @@ mod release;
 mod render;
 mod services;
 mod shadow;
+mod sharing;
 mod state;
 mod upgrade;

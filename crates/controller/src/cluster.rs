@@ -1,17 +1,19 @@
 //! The watches that the reconcilers share. A standby replica runs them too, so it can take over as leader at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_api::{IngressClassParams, StoredBinding, TargetGroupBinding};
-use albatross_model::{ObjectName, Settings};
+use albatross_model::{ObjectName, Settings, StackId};
 use albatross_runtime::{Scope, Store, metrics};
+use albatross_translate::ingress::overflow::Roster;
 use albatross_translate::{Listing, Objects};
 use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::core::{ObjectMeta, PartialObjectMeta};
 use kube::{Client, Resource};
+use parking_lot::RwLock;
 
 use crate::gateway_watches::GatewayWatches;
 use crate::recency;
@@ -25,6 +27,17 @@ pub struct Cluster {
     pub services: Store<Service>,
     pub bindings: Store<TargetGroupBinding>,
     pub(crate) gateways: GatewayWatches,
+    /// Only the leader has any.
+    pub(crate) placements: Arc<RwLock<Placements>>,
+}
+
+/// Where the members are of the groups that may have several ALBs.
+#[derive(Default)]
+pub(crate) struct Placements {
+    /// Those of the passes that are running.
+    pub rosters: HashMap<StackId, Arc<Roster>>,
+    /// By group, the number of each member's ALB.
+    pub albs: HashMap<String, HashMap<ObjectName, u16>>,
 }
 
 impl Cluster {
@@ -43,6 +56,7 @@ impl Cluster {
             services: Store::watch(client, scope(), dated),
             bindings: Store::watch(client, scope(), |stored: StoredBinding| trimmed(stored.read())),
             gateways: GatewayWatches::start(client, settings),
+            placements: Arc::default(),
         };
         cluster.export_sizes();
         cluster
@@ -137,5 +151,13 @@ impl Objects for Cluster {
 
     fn listing(&self, kind: GatewayKind) -> Listing {
         self.gateways.listing(kind)
+    }
+
+    fn roster(&self, stack: &StackId) -> Option<Arc<Roster>> {
+        self.placements.read().rosters.get(stack).cloned()
+    }
+
+    fn placed_on(&self, ingress: &ObjectName, group: &str) -> Option<u16> {
+        self.placements.read().albs.get(group)?.get(ingress).copied()
     }
 }

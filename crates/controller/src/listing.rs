@@ -66,7 +66,7 @@ pub async fn list_optional(
     }
 }
 
-fn keyed<K: Ord, T>(all: Vec<T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Arc<T>> {
+pub fn keyed<K: Ord, T>(all: Vec<T>, key: impl Fn(&T) -> K) -> BTreeMap<K, Arc<T>> {
     all.into_iter().map(|one| (key(&one), Arc::new(one))).collect()
 }
 

@@ -37,6 +37,7 @@ impl Abandoned {
     pub fn why(&self) -> String {
         match &self.stack {
             StackId::Group(name) => format!("no Ingress is in group {name}"),
+            StackId::Overflow(name, number) => format!("no Ingress is on ALB {number} of group {name}"),
             StackId::Existing(class) => format!("no Ingress has the class {class}"),
             StackId::Ingress(name) => format!("Ingress {name} does not exist"),
             StackId::Service(name) => format!("Service {name} does not exist"),

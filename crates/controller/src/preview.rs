@@ -10,10 +10,13 @@ use albatross_model::{Model, Observed, ResourceKey, Settings, StackId};
 use albatross_plan::certificate::Claim;
 use albatross_plan::{Notice, Plan};
 use albatross_translate::ingress::DEFAULT_CLASS_ANNOTATION;
-use albatross_translate::{ObjectKind, ObjectRef, Problem, Snapshot};
+use albatross_translate::ingress::overflow::{self, History, Verdicts};
+use albatross_translate::{ObjectKind, ObjectRef, Problem, Snapshot, Usage};
+use futures::future::join_all;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::{Client, ResourceExt};
 
+use crate::binding::Watches;
 use crate::certificates::CertificatePreview;
 use crate::deploy;
 use crate::front_end::{self, Owner, View, address, gateway, ingress, service};
@@ -24,7 +27,7 @@ pub use crate::stack::decide::lookup::FUTURE_BACKEND_GROUP;
 use crate::stack::decide::lookup::{CertificateSource, Delay, Lookup};
 use crate::stack::decide::partition::{Arrival, Partition, StayReason, partition};
 use crate::stack::decide::unwatched::watched_part;
-use crate::stack::decide::{applied, claim, controls, options};
+use crate::stack::decide::{applied, claim, controls, options, placement};
 use crate::stack::record::{Record, RecordStore, is_denial};
 use crate::stack::secrets::Secrets;
 use crate::stack::{PassError, Stage};
@@ -57,10 +60,12 @@ pub struct StackPreview {
     pub origins: BTreeMap<ResourceKey, Vec<ObjectRef>>,
     /// Why `model` is unset, if `problems` does not explain it.
     pub left_alone: Option<&'static str>,
-    /// The owners that pause the stack.
+    /// The owners, or their classes, that pause the stack.
     pub paused_by: Vec<ObjectRef>,
     /// The shared backend security group would be created first. The model has [`FUTURE_BACKEND_GROUP`] for its ID.
     pub creates_backend_group: bool,
+    pub usage: Option<Usage>,
+    verdicts: Verdicts,
     options: deploy::Options,
     claim: Claim,
 }
@@ -154,6 +159,34 @@ impl Preview {
         View { objects, settings: &self.settings }
     }
 
+    /// Places the members of each group that may have several ALBs, as the passes of those ALBs would. Call it
+    /// before asking anything else about `objects`. Without `watches`, no room is left for targets.
+    pub async fn place(&self, objects: &mut Snapshot, watches: Option<&Watches>) -> Result<(), PassError> {
+        let further = self.inventory.stacks().await?.into_iter().filter_map(|stack| match stack {
+            StackId::Overflow(group, _) => Some(group),
+            _ => None,
+        });
+        for group in &overflow::groups(objects, &self.settings) | &further.collect() {
+            join_all(watches.map(Watches::synced)).await;
+            let live = placement::observe(&group, &self.inventory, &BTreeSet::new()).await?;
+            let mut history = History::default();
+            loop {
+                let placed = placement::place(
+                    (&group, &live),
+                    self.view(objects),
+                    (&self.inventory, watches),
+                    &mut history,
+                )
+                .await;
+                objects.set_placement(&group, &placed);
+                let Some(number) = history.next_due(&placed) else { break };
+                let built = self.decide(objects, &StackId::of_group(&group, number), Pause::Lifted).await?;
+                history.report(number, built.verdicts);
+            }
+        }
+        Ok(())
+    }
+
     /// Every stack that some object asks for, holds the finalizer of, or would get an event from.
     pub fn stacks(&self, objects: &Snapshot) -> BTreeSet<StackId> {
         let stacks = front_end::stacks(self.view(objects)).map(|(stack, _)| stack).collect();
@@ -215,7 +248,7 @@ impl Preview {
         if owners.is_empty() {
             return Ok(preview);
         }
-        preview.paused_by = controls::pausing(&owners).iter().map(|owner| owner.id.clone()).collect();
+        preview.paused_by = controls::pausing(&owners);
         if !preview.paused_by.is_empty() {
             preview.left_alone = Some("it is paused");
             return Ok(preview);
@@ -271,6 +304,7 @@ impl Preview {
             desired.uses_backend_group && sources.lookup.backend_group() == Some(FUTURE_BACKEND_GROUP);
         preview.claim = claim::of_build(&desired, &sources.lookup.queries(), live);
         preview.options = options::of(&desired, partition, record);
+        (preview.usage, preview.verdicts) = (desired.usage(), desired.verdicts());
         preview.model = desired.model.filter(|_| !must_leave_alone);
         let notices = desired.notices.values().flatten().map(ToString::to_string);
         preview.notices = notices.chain(desired.unwatched).collect();

@@ -23,7 +23,7 @@ pub fn for_object(object: &crate::ObjectName, hashed: &[&dyn Display]) -> String
 /// The name of a resource that is made for a stack as a whole.
 pub fn for_stack(stack: &crate::StackId, hashed: &[&dyn Display]) -> String {
     match stack {
-        crate::StackId::Group(name) | crate::StackId::Existing(name) => {
+        crate::StackId::Group(name) | crate::StackId::Overflow(name, _) | crate::StackId::Existing(name) => {
             format!("k8s-{}-{}", alphanumerics(name, 17), hash(hashed))
         }
         crate::StackId::Ingress(object)

@@ -1,9 +1,9 @@
 //! The quotas that bound one load balancer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::observed::LiveLoadBalancer;
-use crate::{LoadBalancerType, Permission, Source};
+use crate::{Action, LoadBalancerType, Permission, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quota {
@@ -14,16 +14,48 @@ pub enum Quota {
     Certificates(LoadBalancerType),
     /// Of one security group, for each address family.
     InboundRules,
+    /// Of an ALB. AWS does not raise it.
+    TargetGroups,
+    /// Of an ALB, over all its target groups.
+    Targets,
 }
 
 impl Quota {
+    pub const OF_AN_ALB: [Self; 6] = [
+        Self::Rules,
+        Self::TargetGroups,
+        Self::Targets,
+        Self::Certificates(LoadBalancerType::Application),
+        Self::Listeners(LoadBalancerType::Application),
+        Self::InboundRules,
+    ];
+
+    /// The part of a quota that is to stay unused while there is a choice: room for growth, and for the rules and
+    /// target groups that a change needs for a while.
+    pub const fn less_headroom(limit: usize) -> usize {
+        limit - limit.div_ceil(5)
+    }
+
+    /// Its name in metrics and reports.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Rules => "rules",
+            Self::Listeners(_) => "listeners",
+            Self::Certificates(_) => "certificates",
+            Self::InboundRules => "inbound_rules",
+            Self::TargetGroups => "target_groups",
+            Self::Targets => "targets",
+        }
+    }
+
     /// Its name in DescribeAccountLimits. EC2 has no such call.
     pub fn name(self) -> Option<String> {
         let (what, kind) = match self {
             Self::Rules => ("rules", LoadBalancerType::Application),
             Self::Listeners(kind) => ("listeners", kind),
             Self::Certificates(kind) => ("certificates", kind),
-            Self::InboundRules => return None,
+            Self::Targets => ("targets", LoadBalancerType::Application),
+            Self::InboundRules | Self::TargetGroups => return None,
         };
         Some(format!("{what}-per-{kind}-load-balancer"))
     }
@@ -31,7 +63,8 @@ impl Quota {
     /// What a new account has.
     pub const fn by_default(self) -> usize {
         match self {
-            Self::Rules => 100,
+            Self::Rules | Self::TargetGroups => 100,
+            Self::Targets => 1000,
             Self::Listeners(_) => 50,
             Self::Certificates(_) => 25,
             Self::InboundRules => 60,
@@ -45,6 +78,8 @@ impl Quota {
             Self::Listeners(_) => "listeners",
             Self::Certificates(_) => "certificates beside the default ones",
             Self::InboundRules => "inbound rules of one address family",
+            Self::TargetGroups => "target groups",
+            Self::Targets => "targets",
         }
     }
 
@@ -61,7 +96,13 @@ impl Quota {
                     Some(one.sni_certificates.as_ref()?.iter().filter(|arn| Some(*arn) != default).count())
                 })
                 .sum(),
-            Self::InboundRules => None,
+            Self::TargetGroups => {
+                let actions = listeners.flat_map(|one| {
+                    one.rules.iter().flat_map(|rule| &rule.spec.actions).chain(&one.spec.default_actions)
+                });
+                Some(actions.flat_map(Action::target_groups).collect::<BTreeSet<_>>().len())
+            }
+            Self::InboundRules | Self::Targets => None,
         }
     }
 }
@@ -92,6 +133,9 @@ impl Limit {
 
 impl Quotas {
     pub fn limit(&self, quota: Quota) -> Limit {
+        if quota == Quota::TargetGroups {
+            return Limit::Read(quota.by_default());
+        }
         let read = quota.name().and_then(|name| self.read.get(&name)).copied().map(Limit::Read);
         read.or(self.learnt.get(&quota).copied().map(Limit::Learnt))
             .unwrap_or(Limit::Assumed(quota.by_default()))

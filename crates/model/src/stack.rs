@@ -37,6 +37,9 @@ impl fmt::Display for ObjectName {
 pub enum StackId {
     /// The Ingresses that name this group.
     Group(String),
+    /// A further ALB of a group, numbered from 2. Its finalizer, tags and labels are unknown to upstream, which
+    /// would otherwise delete it for having no member.
+    Overflow(String, u16),
     /// An Ingress that names no group.
     Ingress(ObjectName),
     Service(ObjectName),
@@ -50,6 +53,7 @@ pub enum StackId {
 const INGRESS_PREFIX: &str = "ingress.k8s.aws";
 const SERVICE_PREFIX: &str = "service.k8s.aws";
 const EXISTING_PREFIX: &str = "listener.albatross";
+const OVERFLOW_PREFIX: &str = "overflow.albatross";
 /// Keeps a class apart from a group of the same name.
 const EXISTING_ID_PREFIX: &str = "class:";
 const GROUP_FINALIZER_PREFIX: &str = "group.ingress.k8s.aws/";
@@ -65,9 +69,40 @@ const fn gateway_marks(kind: LoadBalancerType) -> (&'static str, &'static str) {
 }
 
 impl StackId {
+    /// The ALB of a group that has this number. The first is 1.
+    pub fn of_group(name: &str, number: u16) -> Self {
+        if number > 1 { Self::Overflow(name.to_owned(), number) } else { Self::Group(name.to_owned()) }
+    }
+
+    /// The name of its group, and its number there.
+    pub fn group(&self) -> Option<(&str, u16)> {
+        match self {
+            Self::Group(name) => Some((name, 1)),
+            Self::Overflow(name, number) => Some((name, *number)),
+            Self::Ingress(_) | Self::Service(_) | Self::Existing(_) | Self::Gateway(..) => None,
+        }
+    }
+
+    /// Its number, if it is an ALB of this group.
+    pub fn number_in(&self, group: &str) -> Option<u16> {
+        self.group().filter(|(name, _)| *name == group).map(|(_, number)| number)
+    }
+
+    pub fn is_in_group_of(&self, other: &Self) -> bool {
+        other.group().is_some_and(|(name, _)| self.number_in(name).is_some())
+    }
+
+    /// Only the one spelling of a number counts, so that no two finalizers stand for the same stack.
+    fn overflow(name: &str, number: &str) -> Option<Self> {
+        let parsed =
+            number.parse().ok().filter(|parsed: &u16| *parsed > 1 && parsed.to_string() == number)?;
+        Some(Self::Overflow(name.to_owned(), parsed))
+    }
+
     fn prefix(&self) -> &'static str {
         match self {
             Self::Group(_) | Self::Ingress(_) => INGRESS_PREFIX,
+            Self::Overflow(..) => OVERFLOW_PREFIX,
             Self::Service(_) => SERVICE_PREFIX,
             Self::Existing(_) => EXISTING_PREFIX,
             Self::Gateway(kind, _) => gateway_marks(*kind).0,
@@ -78,7 +113,7 @@ impl StackId {
     pub fn sole_owner(&self) -> Option<&ObjectName> {
         match self {
             Self::Ingress(owner) | Self::Service(owner) | Self::Gateway(_, owner) => Some(owner),
-            Self::Group(_) | Self::Existing(_) => None,
+            Self::Group(_) | Self::Overflow(..) | Self::Existing(_) => None,
         }
     }
 
@@ -89,7 +124,9 @@ impl StackId {
     /// Whether its load balancer is its own, and so goes with its last owner.
     pub fn owns_load_balancer(&self) -> bool {
         match self {
-            Self::Group(_) | Self::Ingress(_) | Self::Service(_) | Self::Gateway(..) => true,
+            Self::Group(_) | Self::Overflow(..) | Self::Ingress(_) | Self::Service(_) | Self::Gateway(..) => {
+                true
+            }
             Self::Existing(_) => false,
         }
     }
@@ -102,7 +139,7 @@ impl StackId {
     /// Whether certificates can be imported or issued for it.
     pub fn takes_managed_certificates(&self) -> bool {
         match self {
-            Self::Group(_) | Self::Ingress(_) | Self::Gateway(..) => true,
+            Self::Group(_) | Self::Overflow(..) | Self::Ingress(_) | Self::Gateway(..) => true,
             Self::Service(_) | Self::Existing(_) => false,
         }
     }
@@ -122,6 +159,7 @@ impl StackId {
     pub fn finalizer(&self) -> String {
         match self {
             Self::Group(name) => format!("{GROUP_FINALIZER_PREFIX}{name}"),
+            Self::Overflow(name, number) => format!("{number}.{OVERFLOW_PREFIX}/{name}"),
             Self::Ingress(_) => INGRESS_FINALIZER.to_owned(),
             Self::Service(_) => SERVICE_FINALIZER.to_owned(),
             Self::Existing(class) => format!("{EXISTING_PREFIX}/{class}"),
@@ -133,6 +171,11 @@ impl StackId {
     fn from_finalizer(finalizer: &str, object: &ObjectName) -> Option<Self> {
         if let Some((EXISTING_PREFIX, class)) = finalizer.split_once('/') {
             return Some(Self::Existing(class.to_owned()));
+        }
+        if let Some((domain, name)) = finalizer.split_once('/')
+            && let Some((number, OVERFLOW_PREFIX)) = domain.split_once('.')
+        {
+            return Self::overflow(name, number);
         }
         match finalizer {
             _ if finalizer == gateway_marks(Application).1 => {
@@ -168,6 +211,9 @@ impl StackId {
         if let Some(id) = stack(EXISTING_PREFIX) {
             return Some(Self::Existing(id.strip_prefix(EXISTING_ID_PREFIX)?.to_owned()));
         }
+        if let Some(id) = stack(OVERFLOW_PREFIX) {
+            return id.split_once('@').and_then(|(name, number)| Self::overflow(name, number));
+        }
         if let Some(id) = stack(INGRESS_PREFIX) {
             return Some(match id.split_once('/') {
                 Some((namespace, name)) => Self::Ingress(ObjectName::new(namespace, name)),
@@ -194,6 +240,9 @@ impl StackId {
         let label = |key: &str, value: &str| (format!("{}/{key}", self.prefix()), value.to_owned());
         match self {
             Self::Group(name) | Self::Existing(name) => [label("stack", name)].into(),
+            Self::Overflow(name, number) => {
+                [label("group", name), label("number", &number.to_string())].into()
+            }
             Self::Ingress(object) | Self::Service(object) | Self::Gateway(_, object) => {
                 [label("stack-namespace", &object.namespace), label("stack-name", &object.name)].into()
             }
@@ -216,6 +265,7 @@ impl StackId {
             .or_else(|| object(INGRESS_PREFIX).map(Self::Ingress))
             .or_else(|| Self::of_service_or_gateway(object))
             .or_else(|| label(EXISTING_PREFIX, "stack").cloned().map(Self::Existing))
+            .or_else(|| Self::overflow(label(OVERFLOW_PREFIX, "group")?, label(OVERFLOW_PREFIX, "number")?))
     }
 }
 
@@ -223,6 +273,7 @@ impl fmt::Display for StackId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Group(name) => f.write_str(name),
+            Self::Overflow(name, number) => write!(f, "{name}@{number}"),
             Self::Existing(class) => write!(f, "{EXISTING_ID_PREFIX}{class}"),
             Self::Ingress(object) | Self::Service(object) | Self::Gateway(_, object) => object.fmt(f),
         }
@@ -238,6 +289,7 @@ mod tests {
         let object = ObjectName::new("shop", "web");
         for stack in [
             StackId::Group("edge".into()),
+            StackId::Overflow("edge.eu".into(), 12),
             StackId::Existing("edge".into()),
             StackId::Ingress(object.clone()),
             StackId::Service(object.clone()),
@@ -249,6 +301,15 @@ mod tests {
             assert_eq!(StackId::from_tags(&tags, "staging"), None);
             assert_eq!(StackId::from_binding_labels(&stack.binding_labels()).as_ref(), Some(&stack));
             assert_eq!(StackId::from_finalizer(&stack.finalizer(), &object).as_ref(), Some(&stack));
+        }
+    }
+
+    #[test]
+    fn a_further_alb_has_one_finalizer() {
+        assert_eq!(StackId::of_group("edge", 2).finalizer(), "2.overflow.albatross/edge");
+        for number in ["0", "1", "02", "+2", "65536", ""] {
+            let finalizer = format!("{number}.overflow.albatross/edge");
+            assert_eq!(StackId::from_finalizer(&finalizer, &ObjectName::new("a", "b")), None, "{number}");
         }
     }
 

@@ -20,7 +20,7 @@ pub const BACKEND_SECURITY_GROUP: (&str, &str) = ("elbv2.k8s.aws/resource", "bac
 pub const RETAINED: &str = "albatross/retained";
 
 /// Keys that carry ownership, which no flag may name.
-pub const RESERVED: [&str; 12] = [
+pub const RESERVED: [&str; 14] = [
     CLUSTER,
     BACKEND_SECURITY_GROUP.0,
     "ingress.k8s.aws/stack",
@@ -29,6 +29,8 @@ pub const RESERVED: [&str; 12] = [
     "service.k8s.aws/resource",
     "listener.albatross/stack",
     "listener.albatross/resource",
+    "overflow.albatross/stack",
+    "overflow.albatross/resource",
     "gateway.k8s.aws.alb/stack",
     "gateway.k8s.aws.alb/resource",
     "gateway.k8s.aws.nlb/stack",

@@ -42,6 +42,31 @@ pub async fn set<K: Resource + Clone + Debug + DeserializeOwned>(
     finalizer: &str,
     wanted: bool,
 ) -> kube::Result<bool> {
+    write(api, known, finalizer, wanted.then_some(Place::Last)).await
+}
+
+/// Gives back a finalizer that the object has lost. It goes ahead of those that the object got since.
+pub async fn restore<K: Resource + Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    known: &ObjectMeta,
+    finalizer: &str,
+) -> kube::Result<bool> {
+    write(api, known, finalizer, Some(Place::First)).await
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    First,
+    Last,
+}
+
+async fn write<K: Resource + Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    known: &ObjectMeta,
+    finalizer: &str,
+    place: Option<Place>,
+) -> kube::Result<bool> {
+    let wanted = place.is_some();
     let carries = |meta: &ObjectMeta| meta.finalizers.iter().flatten().any(|name| name == finalizer);
     // A stale copy can lack a finalizer that was just added, so a removal is always checked.
     if wanted && carries(known) {
@@ -60,7 +85,9 @@ pub async fn set<K: Resource + Clone + Debug + DeserializeOwned>(
             return Ok(carries(&live));
         }
         let others = live.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != finalizer);
-        let finalizers: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
+        let at = |end| (place == Some(end)).then_some(finalizer);
+        let finalizers: Vec<&str> =
+            at(Place::First).into_iter().chain(others).chain(at(Place::Last)).collect();
         let patch = json!({"metadata": {"resourceVersion": live.resource_version, "finalizers": finalizers}});
         match api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Ok(_) => return Ok(wanted),

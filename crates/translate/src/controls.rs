@@ -3,8 +3,9 @@
 use albatross_model::Discovery;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::annotations::{Annotations, OneOf, annotation_table};
-use crate::{ObjectKind, Problem, Report, Severity};
+use crate::annotations::{Annotations, List, OneOf, annotation_table};
+use crate::ingress::sharing;
+use crate::{Fault, ObjectKind, Problem, Report, Severity};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -24,7 +25,7 @@ pub enum Address {
 }
 
 const OWNERS: &str = "Ingress, Service, Gateway";
-const MEMBERS: &str = "Ingress, Service, Gateway, route";
+const MEMBERS: &str = "Ingress, IngressClass, Service, Gateway, route";
 
 annotation_table! {
     /// The annotations under `albatross/`.
@@ -48,6 +49,8 @@ annotation_table! {
         ADDRESS: OneOf<Address> = "address", "Ingress",
             "With `frontend-nlb`, the status lists only the frontend NLB, so that external-dns publishes that.",
             default "all";
+        SHARE_HOSTS_WITH: List = "share-hosts-with", "Ingress",
+            "The namespaces that may add rules for its hosts where [hosts have owners](sharing.md#hosts-have-owners). `*` is all.";
         STATUS: String = "status", "Ingress", "Written by the controller: the Ingress's [state](status.md).",
             otherwise "";
     }
@@ -69,7 +72,17 @@ impl Controls {
     pub fn read(kind: ObjectKind, metadata: &ObjectMeta) -> Self {
         let report = Report::default();
         let own = Annotations::new(kind, metadata, &report);
-        own.warn_of_unknown(&TABLE);
+        if kind != ObjectKind::IngressClass {
+            let of_classes =
+                metadata.annotations.iter().flatten().filter(|(key, _)| sharing::TABLE.row(key).is_some());
+            for (key, _) in of_classes {
+                own.dismiss(
+                    key,
+                    Fault::new("it has no effect here", "have an administrator set it on the IngressClass"),
+                );
+            }
+            own.warn_of_unknown(&TABLE);
+        }
         let allow_replacement = own.get(&ALLOW_REPLACEMENT).unwrap_or(false);
         let paused = own.get(&PAUSED).unwrap_or(own.has(&PAUSED));
         let cautious =

@@ -16,13 +16,15 @@ pub mod gateway;
 pub mod ingress;
 mod objects;
 mod problem;
-mod quotas;
+pub mod quotas;
 pub mod security_groups;
 pub mod service;
 pub mod subnets;
 pub mod tags;
 pub mod targets;
+mod usage;
 
 pub use controls::{Address, Controls, DeletionPolicy};
 pub use objects::{Listing, Objects, Snapshot};
 pub use problem::*;
+pub use usage::Usage;

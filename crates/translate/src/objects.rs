@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
 use albatross_api::gateway::{GatewayKind, GatewayObject};
-use albatross_model::ObjectName;
+use albatross_model::{ObjectName, StackId};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+
+use crate::ingress::overflow::{Placement, Roster};
 
 /// Look-ups that never wait. `None` means that the object does not exist.
 pub trait Objects: Sync {
@@ -23,6 +25,10 @@ pub trait Objects: Sync {
     fn gateway_object(&self, kind: GatewayKind, name: &ObjectName) -> Option<Arc<GatewayObject>>;
     fn gateway_objects(&self, kind: GatewayKind, namespace: Option<&str>) -> Vec<Arc<GatewayObject>>;
     fn listing(&self, kind: GatewayKind) -> Listing;
+    /// Unset unless the stack is an ALB of a group that may have several.
+    fn roster(&self, stack: &StackId) -> Option<Arc<Roster>>;
+    /// The number of the ALB on which a member of such a group was last placed.
+    fn placed_on(&self, ingress: &ObjectName, group: &str) -> Option<u16>;
 }
 
 /// What is known of the objects of an optional kind.
@@ -47,6 +53,16 @@ pub struct Snapshot {
     pub gateway_objects: BTreeMap<(GatewayKind, ObjectName), Arc<GatewayObject>>,
     /// The kinds that could not be listed.
     pub unlisted: BTreeMap<GatewayKind, Listing>,
+    pub rosters: BTreeMap<StackId, Arc<Roster>>,
+}
+
+impl Snapshot {
+    /// Replaces the rosters of a group.
+    pub fn set_placement(&mut self, group: &str, placement: &Placement) {
+        self.rosters.retain(|stack, _| stack.number_in(group).is_none());
+        let rosters = placement.rosters.iter();
+        self.rosters.extend(rosters.map(|(number, one)| (StackId::of_group(group, *number), one.clone())));
+    }
 }
 
 impl Objects for Snapshot {
@@ -91,5 +107,14 @@ impl Objects for Snapshot {
 
     fn listing(&self, kind: GatewayKind) -> Listing {
         self.unlisted.get(&kind).copied().unwrap_or(Listing::Listed)
+    }
+
+    fn roster(&self, stack: &StackId) -> Option<Arc<Roster>> {
+        self.rosters.get(stack).cloned()
+    }
+
+    fn placed_on(&self, ingress: &ObjectName, group: &str) -> Option<u16> {
+        let mut rosters = self.rosters.iter().filter(|(stack, _)| stack.number_in(group).is_some());
+        rosters.find_map(|(_, roster)| roster.seats.get(ingress)?.alb)
     }
 }

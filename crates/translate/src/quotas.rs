@@ -42,7 +42,8 @@ pub fn exceeded(facts: &Facts, live: &Observed, quota: Quota, wanted: usize) -> 
     Ok((wanted > most).then_some(Bound { most, is_assumed: matches!(limit, Limit::Assumed(_)), fault }))
 }
 
-fn used(live: &Observed, quota: Quota) -> Option<usize> {
+/// The most that one of a stack's load balancers or security groups takes. Unset while that is unread.
+pub fn used(live: &Observed, quota: Quota) -> Option<usize> {
     let each: Option<Vec<_>> = match quota {
         Quota::InboundRules => {
             Some(live.security_groups.iter().flat_map(|group| inbound_rules(&group.ingress)).collect())

@@ -9,6 +9,7 @@ mod network;
 mod quotas;
 mod readiness;
 mod report;
+mod sharing;
 mod webhooks;
 
 use std::process::ExitCode;
@@ -57,7 +58,7 @@ async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
     let options = aws_options(flags, client.as_ref(), &settings).await;
     let (account, aws) = account::connect(options, settings.clone()).await;
     let facts = aws.clone().map(CloudFacts::new);
-    let (aws, client, settings) = (aws.as_ref(), client.as_ref(), &*settings);
+    let (aws, client, settings) = (aws.as_ref(), client.as_ref(), &settings);
 
     let no_aws = "AWS cannot be reached";
     let no_cluster = "the cluster cannot be reached";
@@ -65,14 +66,15 @@ async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
     let with_cluster = client.ok_or(no_cluster);
     let with_both = with_aws.and_then(|aws: &Aws| Ok((aws, with_cluster?)));
     type Examination<'a> = Result<LocalBoxFuture<'a, anyhow::Result<Findings>>, &'static str>;
-    let examinations: [(&str, Examination<'_>); 10] = [
+    let examinations: [(&str, Examination<'_>); 11] = [
         ("permissions", with_aws.map(|aws| account::permissions(aws).boxed_local())),
         (
             "subnets",
             facts.as_ref().ok_or(no_aws).map(|facts| network::subnets(facts, settings).boxed_local()),
         ),
         ("node security groups", with_both.map(|(aws, client)| network::nodes(aws, client).boxed_local())),
-        ("quotas", with_aws.map(|aws| quotas::check(aws).boxed_local())),
+        ("quotas", with_aws.map(|aws| quotas::check(aws, client.is_some()).boxed_local())),
+        ("sharing", with_both.map(|(aws, client)| sharing::check(aws, client, settings).boxed_local())),
         ("CRDs", with_cluster.map(|client| crds::check(client, settings).boxed_local())),
         ("webhooks", with_cluster.map(|client| webhooks::check(client).boxed_local())),
         ("controllers", with_cluster.map(|client| controllers::check(client, flags, settings).boxed_local())),

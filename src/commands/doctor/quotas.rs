@@ -11,10 +11,11 @@ const WARN_AT_PERCENT: usize = 80;
 const RULES_PER_SECURITY_GROUP: usize = Quota::InboundRules.by_default();
 const RAISE: &str = "raise it in Service Quotas";
 
-pub async fn check(aws: &Aws) -> anyhow::Result<Findings> {
+/// With the cluster at hand, the load balancers that namespaces share have a check of their own.
+pub async fn check(aws: &Aws, has_cluster: bool) -> anyhow::Result<Findings> {
     let mut findings = Findings::default();
     let (inventory, backends) = (Inventory::new(aws.clone()), Backends::new(aws.clone()));
-    let (usage, stacks, node_groups) =
+    let (usage, mut stacks, node_groups) =
         tokio::try_join!(aws.region_usage(), inventory.stacks(), backends.rules_of_cluster())?;
     let quotas = aws.quotas().await.unwrap_or_default();
     if quotas.is_empty() {
@@ -37,6 +38,7 @@ pub async fn check(aws: &Aws) -> anyhow::Result<Findings> {
         }
     }
     let limit = quota("rules-per-application-load-balancer", 100);
+    stacks.retain(|stack| !has_cluster || !stack.is_shared() && !stack.has_dependents());
     let views = try_join_all(stacks.iter().map(|stack| inventory.observe(stack))).await?;
     for (stack, view) in stacks.iter().zip(views) {
         for load_balancer in &view.load_balancers {

@@ -5,6 +5,7 @@ mod certificates;
 pub mod fields;
 mod gate;
 mod overlay;
+mod placement;
 mod prune;
 pub mod report;
 mod scope;

@@ -27,6 +27,8 @@ pub struct Report {
     pub unsupported: Vec<String>,
     /// The objects that `--prune` takes to be deleted.
     pub pruned: Vec<String>,
+    /// The ALBs of the groups that may have several.
+    pub placement: Vec<super::placement::Alb>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -124,7 +126,7 @@ impl Report {
         stacks.extend([backends, unused_certificates].into_iter().chain(shared));
         stacks.retain(|stack| stack.has_outline() || !stack.problems.is_empty() || stack.error.is_some());
         let unsupported = unsupported.iter().map(ToString::to_string).collect();
-        Self { stacks_checked, stacks, unsupported, pruned: Vec::new() }
+        Self { stacks_checked, stacks, unsupported, pruned: Vec::new(), placement: Vec::new() }
     }
 }
 

@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::report::{Report, StackReport, Step};
 use super::scope::{Scope, Touched};
-use super::{Args, backends, certificates, overlay, webhooks};
+use super::{Args, backends, certificates, overlay, placement, webhooks};
 use crate::connect::Connection;
 use crate::flags::Flags;
 use crate::manifests::{Diagnostic, Gravity, Manifests};
@@ -30,7 +30,7 @@ pub async fn run(
 ) -> anyhow::Result<Report> {
     let connection = Connection::read_only(flags, settings).await?;
     let Connection { client, settings, .. } = &connection;
-    let before = listing::load(client, settings).await?;
+    let mut before = listing::load(client, settings).await?;
     if before.listing(GatewayKind::Gateway) == Listing::Forbidden {
         let message = "the cluster's Gateways, if it has any, are not planned: you may not list them";
         diagnostics.push(Diagnostic::new(Gravity::Warning, message));
@@ -40,29 +40,38 @@ pub async fn run(
     diagnostics.extend(webhooks::claim_services(client, manifests, (&before, &mut objects), settings).await?);
     diagnostics.extend(webhooks::admit_ingresses(manifests, (&before, &mut objects), settings));
     let pruned = args.pruning.apply(manifests, args.namespace.as_deref(), &mut objects)?;
+    let (watches, preview) = (&Watches::start(client, settings), preview(&connection).await?);
+    preview.place(&mut objects, Some(watches)).await?;
+    match args.scope {
+        Scope::Input => preview.place(&mut before, Some(watches)).await?,
+        Scope::Cluster => diagnostics.extend(placement::hand_back_warnings(&objects)),
+    }
     let touched =
         (args.scope == Scope::Input).then(|| Touched::new(manifests, &pruned, [&before, &objects], settings));
-    let (watches, progress) = (&Watches::start(client, settings), ProgressBar::no_length());
+    let progress = ProgressBar::no_length();
     progress.set_style(ProgressStyle::with_template("planning {wide_bar} {pos}/{len} stacks")?);
     let narrowed = touched.as_ref().map(|touched| (touched, &before));
     let planner = Planner { connection: &connection, watches, objects: &objects, manifests, narrowed };
-    let (report, hints) = planner.survey(&planner.preview().await?, &progress).await?;
+    let (report, hints) = planner.survey(&preview, &progress).await?;
     progress.finish_and_clear();
     diagnostics.extend(hints);
-    Ok(Report { pruned: pruned.iter().map(ToString::to_string).collect(), ..report })
+    let is_planned = |stack: &StackId| touched.as_ref().is_none_or(|touched| touched.stacks.contains(stack));
+    let placement = placement::of(&objects, is_planned);
+    Ok(Report { pruned: pruned.iter().map(ToString::to_string).collect(), placement, ..report })
 }
 
 /// Plans the cluster as it is, from new reads of AWS.
 pub async fn of_cluster(connection: &Connection, watches: &Watches) -> anyhow::Result<Report> {
-    let objects = &listing::load(&connection.client, &connection.settings).await?;
+    let objects = &mut listing::load(&connection.client, &connection.settings).await?;
     anyhow::ensure!(
         objects.listing(GatewayKind::Gateway) != Listing::Forbidden,
         "Gateways may not be listed"
     );
-    let planner = Planner { connection, watches, objects, manifests: &Manifests::default(), narrowed: None };
-    let preview = planner.preview().await?;
+    let preview = preview(connection).await?;
     // A stack waits only briefly for this list, which at a slow pace would cost it a warning.
     _ = preview.inventory().facts().answer(&Query::Certificates).await;
+    preview.place(objects, Some(watches)).await?;
+    let planner = Planner { connection, watches, objects, manifests: &Manifests::default(), narrowed: None };
     let (mut report, _) = planner.survey(&preview, &ProgressBar::hidden()).await?;
     if connection.settings.delete_orphans {
         report
@@ -70,6 +79,10 @@ pub async fn of_cluster(connection: &Connection, watches: &Watches) -> anyhow::R
             .extend(orphans::find(&connection.client, preview.inventory()).await?.iter().map(deletion));
     }
     Ok(report)
+}
+
+async fn preview(Connection { client, settings, aws }: &Connection) -> Result<Preview, PassError> {
+    Preview::new(client.clone(), settings.clone(), aws.clone()).await
 }
 
 fn deletion(abandoned: &orphans::Abandoned) -> StackReport {
@@ -90,11 +103,6 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    async fn preview(&self) -> Result<Preview, PassError> {
-        let Connection { client, settings, aws } = self.connection;
-        Preview::new(client.clone(), settings.clone(), aws.clone()).await
-    }
-
     /// Returns the plan, and the hints on the manifests.
     async fn survey(
         &self,

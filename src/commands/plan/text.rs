@@ -5,10 +5,12 @@ use itertools::Itertools;
 
 use super::fields::FieldChange;
 use super::report::{Effect, Report, StackReport, Step};
-use crate::terminal::printable;
+use crate::terminal::{printable, some_of};
 
 /// A longer field name pushes its own value out, not the others'.
 const WIDEST_FIELD: usize = 40;
+/// How many Ingresses a line of the placement names.
+const NAMED: usize = 5;
 
 pub fn outline(report: &Report) -> String {
     let mut lines = Vec::new();
@@ -19,6 +21,15 @@ pub fn outline(report: &Report) -> String {
     lines.extend(
         report.pruned.iter().map(|object| format!("{} {}", style("Pruned:").red().bold(), printable(object))),
     );
+    for alb in &report.placement {
+        let mut line = format!("{} serves {} of the group's Ingresses", alb.stack, alb.ingresses.len());
+        for (what, names) in
+            [("new", &alb.new), ("moving here", &alb.moving)].into_iter().filter(|(_, all)| !all.is_empty())
+        {
+            line += &format!("; {what}: {}", some_of(names, NAMED));
+        }
+        lines.push(format!("{} {}", style("Placement:").bold(), printable(&line)));
+    }
     let lacking = report.unsupported.iter();
     lines.extend(
         lacking.map(|feature| format!("{} {}", style("Not supported:").red().bold(), printable(feature))),

@@ -1,22 +1,25 @@
 //! `albatross status`: the state that each Ingress and Service shows. It reads the cluster alone.
 
 mod rows;
+mod usage;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use albatross_api::IngressClassParams;
 use albatross_api::status::State;
-use albatross_controller::listing::list;
+use albatross_controller::listing::{keyed, list};
 use albatross_model::{ObjectName, Settings};
-use albatross_translate::{ObjectKind, ObjectRef};
+use albatross_translate::{ObjectKind, ObjectRef, Snapshot};
 use anyhow::{Context, anyhow};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
-use kube::{Api, Client, Resource};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use self::rows::{Claim, Row};
+use self::usage::Share;
 use crate::flags::{Flags, syntax};
 use crate::named::Named;
 use crate::terminal::{self, Format};
@@ -52,41 +55,44 @@ fn with_a_state(text: &str) -> Result<Named, &'static str> {
 }
 
 pub fn run(args: &Args, flags: &Flags, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let rows = tokio::runtime::Runtime::new()?.block_on(follow(args, flags, settings))?;
+    let (rows, usage) = tokio::runtime::Runtime::new()?.block_on(follow(args, flags, settings))?;
     match args.output {
-        Format::Json => terminal::emit(&terminal::json_line(&serde_json::json!({ "objects": rows }))?)?,
+        Format::Json => {
+            terminal::emit(&terminal::json_line(&serde_json::json!({ "objects": rows, "usage": usage }))?)?
+        }
         Format::Text if rows.is_empty() => {
             terminal::diagnose("note: no Ingress or Service here is albatross's")
         }
-        Format::Text => terminal::emit(&rows::table(&rows))?,
+        Format::Text if usage.is_empty() => terminal::emit(&rows::table(&rows))?,
+        Format::Text => terminal::emit(&format!("{}\n{}", rows::table(&rows), usage::table(&usage)))?,
     }
     let worst = if args.wait { State::Applied } else { State::Pending };
     Ok(if rows.iter().all(|row| row.status.state <= worst) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn follow(args: &Args, flags: &Flags, settings: &Settings) -> anyhow::Result<Vec<Row>> {
+async fn follow(args: &Args, flags: &Flags, settings: &Settings) -> anyhow::Result<(Vec<Row>, Vec<Share>)> {
     let client = crate::connect::client(flags).await?;
     let (started, _progress) = (Instant::now(), args.wait.then(|| terminal::spinner("waiting")));
     loop {
         let read = tokio::time::timeout(PATIENCE, read(args, &client, settings)).await;
-        let rows = read.context("the API server does not answer")??;
+        let (rows, usage) = read.context("the API server does not answer")??;
         if !args.wait || rows.iter().all(|row| row.status.state != State::Pending) {
-            return Ok(rows);
+            return Ok((rows, usage));
         }
         if started.elapsed() >= args.timeout {
             terminal::diagnose(&format!("note: still pending after {} s", args.timeout.as_secs()));
-            return Ok(rows);
+            return Ok((rows, usage));
         }
         tokio::time::sleep(POLL).await;
     }
 }
 
-async fn read(args: &Args, client: &Client, settings: &Settings) -> anyhow::Result<Vec<Row>> {
+async fn read(args: &Args, client: &Client, settings: &Settings) -> anyhow::Result<(Vec<Row>, Vec<Share>)> {
     let namespace = args.namespace.as_deref().unwrap_or(client.default_namespace());
     // A tenant may not read them.
     let classes = list::<IngressClass>(client, None).await.ok();
     let of_ingress = |ingress: &Ingress| Row::of_ingress(ingress, classes.as_deref(), settings);
-    let mut rows = Vec::new();
+    let (mut rows, mut objects) = (Vec::new(), Snapshot::default());
     for object in &args.objects {
         let ObjectRef { kind, name } = object.within(namespace);
         rows.push(match kind {
@@ -102,8 +108,15 @@ async fn read(args: &Args, client: &Client, settings: &Settings) -> anyhow::Resu
         rows.extend(
             services.iter().map(|it| Row::of_service(it, settings)).filter(|row| row.claim == Claim::Ours),
         );
+        objects.ingresses = keyed(ingresses, |one| ObjectName::of(&one.metadata));
+        objects.ingress_classes = keyed(classes.unwrap_or_default(), ResourceExt::name_any);
+        let params = list::<IngressClassParams>(client, None).await;
+        objects.class_params = keyed(params.unwrap_or_default(), ResourceExt::name_any);
+        let namespaces = list::<Namespace>(client, None).await.unwrap_or_default();
+        objects.namespace_labels =
+            namespaces.iter().map(|one| (one.name_any(), one.labels().clone())).collect();
     }
-    Ok(rows)
+    Ok((rows, usage::shares(&objects, settings)))
 }
 
 async fn get<K>(

@@ -124,12 +124,15 @@ pub fn table(rows: &[Row]) -> String {
             message,
         ]
     };
-    let heading = ["NAMESPACE", "OBJECT", "STATE", "REASON", "MESSAGE"].map(str::to_owned);
-    let lines = [heading].into_iter().chain(rows.iter().map(cells)).collect_vec();
-    let width =
-        |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0).min(320);
-    let widths = [width(0), width(1), width(2), width(3), 0];
-    let line = |cells: &[String; 5]| {
+    columns(["NAMESPACE", "OBJECT", "STATE", "REASON", "MESSAGE"], rows.iter().map(cells))
+}
+
+pub fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let lines = [heading.map(str::to_owned)].into_iter().chain(rows).collect_vec();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0).min(320)
+    });
+    let line = |cells: &[String; N]| {
         cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).join("  ")
     };
     lines.iter().map(|cells| line(cells).trim_end().to_owned() + "\n").collect()

@@ -130,7 +130,13 @@ mod tests {
     use crate::commands::plan::report::Step;
 
     fn report(stack: StackReport) -> Report {
-        Report { stacks_checked: 1, stacks: vec![stack], unsupported: Vec::new(), pruned: Vec::new() }
+        Report {
+            stacks_checked: 1,
+            stacks: vec![stack],
+            unsupported: Vec::new(),
+            placement: Vec::new(),
+            pruned: Vec::new(),
+        }
     }
 
     /// A plan that registers these targets.

@@ -8,6 +8,7 @@ mod checkpoints;
 mod comparison;
 mod gateways;
 mod image_swap;
+mod overflow;
 pub mod scene;
 mod services;
 mod shadow;

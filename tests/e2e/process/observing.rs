@@ -18,10 +18,14 @@ const UPSTREAM_METRICS: &str = "aws_api_calls_total aws_api_requests_total aws_a
     workqueue_queue_duration_seconds_bucket workqueue_work_duration_seconds_bucket leader_election_master_status
     rest_client_requests_total process_cpu_seconds_total process_resident_memory_bytes process_open_fds";
 
-/// Series that appear only with a first failure or finding.
-const NOT_IN_A_HEALTHY_RUN: [&str; 7] = [
+/// Series that appear only with a first failure or finding, or a shared load balancer.
+const NOT_IN_A_HEALTHY_RUN: [&str; 11] = [
     "albatross_certificate_expiry_timestamp_seconds",
     "albatross_dead_backends",
+    "albatross_namespace_quota_allowed",
+    "albatross_namespace_quota_used",
+    "albatross_quota_allowed",
+    "albatross_quota_used",
     "albatross_object_state",
     "albatross_drift_repairs_total",
     "albatross_orphans",

@@ -26,6 +26,14 @@ impl CloudFacts {
         self.forget(|query| *query == Query::Quotas);
     }
 
+    /// What is known of the quotas, if they have been looked up. It makes no call.
+    pub fn known_quotas(&self) -> Option<Quotas> {
+        match self.slot(&Query::Quotas).current()? {
+            Answer::Quotas(quotas) => Some(quotas),
+            _ => None,
+        }
+    }
+
     /// Whether a scan should leave the quotas alone. A refused object still asks again.
     pub(super) fn are_quotas_denied(&self) -> bool {
         self.0.quotas.lock().denied_at.is_some()

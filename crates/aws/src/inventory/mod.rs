@@ -141,6 +141,21 @@ impl Inventory {
             .collect())
     }
 
+    /// The numbers of a group's ALBs that have something in AWS, or a binding, as far as is known. It makes no call.
+    pub fn albs_of(&self, group: &str) -> BTreeSet<u16> {
+        let state = self.state();
+        let known = state
+            .stacks
+            .iter()
+            .filter(|(_, stack)| !stack.view.is_empty() || !state.is_complete && stack.hints.is_some());
+        known.filter_map(|(id, _)| id.number_in(group)).collect()
+    }
+
+    /// A stack as it is known, for a task other than the one that observes it. It makes no call.
+    pub fn peek(&self, id: &StackId) -> Observed {
+        self.state().stacks.get(id).map(|stack| stack.view.clone()).unwrap_or_default()
+    }
+
     /// A stack, without its bindings. Once known, and unless in doubt, it costs no call.
     pub async fn observe(&self, id: &StackId) -> Result<Observed, Error> {
         let is_hinted = {

@@ -199,6 +199,10 @@ impl Controller {
         self.watches.are_live().then(|| targets.collect())
     }
 
+    pub fn watches(&self) -> &Watches {
+        &self.0.watches
+    }
+
     async fn drive<K, F>(
         &self,
         queue: &Queue<K>,

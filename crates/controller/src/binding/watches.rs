@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use albatross_api::{TargetGroupBindingSpec, TargetType};
-use albatross_model::Settings;
+use albatross_model::{ObjectName, Settings};
 use albatross_plan::binding::{BackendError, Backends, Endpoints, Node, Pod, Slice};
 use albatross_runtime::{Index, Key, Scope, Store};
 use k8s_openapi::api::{core, discovery};
@@ -40,6 +40,21 @@ impl Watches {
     /// Waits until every store holds a whole list.
     pub async fn synced(&self) {
         tokio::join!(self.pods.synced(), self.nodes.synced(), self.slices.synced());
+    }
+
+    /// About how many targets a target group for this Service has.
+    pub fn count_targets(&self, service: &ObjectName, target_type: TargetType) -> usize {
+        match target_type {
+            TargetType::Instance => self.nodes.len(),
+            TargetType::Ip => {
+                let slices = self.by_service.get(&Key::new(&service.namespace, &service.name));
+                // A Service with both address families lists each Pod twice.
+                let family = slices.first().and_then(|slice| slice.family);
+                let subsets =
+                    slices.iter().filter(|slice| slice.family == family).flat_map(|slice| &slice.subsets);
+                subsets.map(|subset| subset.members.len()).sum()
+            }
+        }
     }
 
     /// Whether every watch is running. While one is not, the stores can disagree.

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use albatross_model::{CertificateSpec, Model, ResourceKey, SharedSetting, TroubleKind};
+use albatross_model::{
+    CertificateSpec, Model, ObjectName, ResourceKey, ResourceKind, SharedSetting, TroubleKind,
+};
 use albatross_translate::gateway::Findings;
-use albatross_translate::{ObjectRef, Problem};
+use albatross_translate::ingress::overflow::Verdicts;
+use albatross_translate::{ObjectRef, Problem, Usage};
 
 use super::{Contribution, Owner};
 
@@ -21,6 +24,12 @@ pub(crate) struct Desired {
     pub left_out: BTreeSet<ObjectRef>,
     /// The members that have no part in the stack, and that only a change in the cluster can give one.
     pub idle: BTreeSet<ObjectRef>,
+    /// The members that are refused only because the load balancer is full.
+    pub crowded: BTreeSet<ObjectRef>,
+    /// The served members on the group's other ALBs whose settings are not in the model.
+    pub absent_siblings: Vec<ObjectName>,
+    /// How many certificates each namespace brings, if the front end tells.
+    pub certificates: BTreeMap<String, usize>,
     pub problems: BTreeMap<ObjectRef, Vec<Problem>>,
     /// Warnings for each member about what another member's change will do to it. They are sent before the deploy.
     pub notices: BTreeMap<ObjectRef, Vec<Problem>>,
@@ -67,6 +76,25 @@ impl Desired {
             .filter(|(_, kind)| matches!(kind, TroubleKind::Pending | TroubleKind::Failed))
             .map(|(spec, _)| spec)
             .collect()
+    }
+
+    /// One that waits for a certificate counts as accepted, since that is issued for its stack.
+    pub fn verdicts(&self) -> Verdicts {
+        let awaiting = self.problems.keys().filter(|member| !self.awaited_certificates(member).is_empty());
+        let mut verdicts = Verdicts {
+            accepted: self.current.keys().chain(awaiting).map(|member| member.name.clone()).collect(),
+            crowded: self.crowded.iter().map(|member| member.name.clone()).collect(),
+            ..Verdicts::default()
+        };
+        let of_rules = self.origins.iter().filter(|(resource, _)| resource.kind == ResourceKind::Rule);
+        for member in of_rules.filter_map(|(_, members)| members.first()) {
+            *verdicts.rules.entry(member.name.clone()).or_default() += 1;
+        }
+        verdicts
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        Some(Usage::of(self.model.as_ref()?, &self.origins, &self.certificates))
     }
 
     pub fn awaits_certificate(&self, owner: &Owner) -> bool {

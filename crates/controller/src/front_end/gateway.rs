@@ -208,7 +208,11 @@ fn stacks_of(object: &GatewayObject, view: View) -> BTreeSet<StackId> {
     };
     let is_served = |stack: &StackId| match stack {
         StackId::Gateway(layer, _) => Gateways(*layer).is_enabled(view.settings),
-        StackId::Group(_) | StackId::Ingress(_) | StackId::Existing(_) | StackId::Service(_) => false,
+        StackId::Group(_)
+        | StackId::Overflow(..)
+        | StackId::Ingress(_)
+        | StackId::Existing(_)
+        | StackId::Service(_) => false,
     };
     StackId::held_by(&object.metadata).filter(is_served).chain(wanted).collect()
 }

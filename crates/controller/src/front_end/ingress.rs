@@ -1,12 +1,14 @@
 //! The front end for Ingresses, which share an ALB in a group, have one alone, or use existing listeners.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use albatross_api::status::HasStatus;
 use albatross_model::facts::Needs;
 use albatross_model::{
     AlbChoice, FRONTEND_NLB_ID, Facts, LOAD_BALANCER_ID, Model, ObjectName, Observed, Settings, StackId,
 };
+use albatross_translate::ingress::sharing::{ClassControls, Sharing};
 use albatross_translate::ingress::{
     self, Class, DRY_RUN_PLAN, ExistingListeners, GROUP_NAME_ANNOTATION, GROUP_ORDER_ANNOTATION, GroupBuild,
     Outcome,
@@ -52,13 +54,24 @@ impl FrontEnd for Ingresses {
     }
 
     fn owners(&self, stack: &StackId, view: View) -> Owners {
-        let candidates = match stack.sole_owner() {
-            Some(name) => Vec::from_iter(view.objects.ingress(name)),
-            None => view.objects.ingresses(),
+        let roster = view.objects.roster(stack);
+        let candidates = match (stack.sole_owner(), &roster) {
+            (Some(name), _) => Vec::from_iter(view.objects.ingress(name)),
+            (None, Some(roster)) => roster.seats.values().map(|seat| seat.ingress.clone()).collect(),
+            (None, None) => view.objects.ingresses(),
         };
         let mut owners = Owners::default();
         for candidate in candidates {
-            let class = ingress::classify(&candidate, view.objects, view.settings);
+            let mut class = ingress::classify(&candidate, view.objects, view.settings);
+            if let Class::Ours(ours) = &mut class {
+                let seat = roster
+                    .as_ref()
+                    .and_then(|roster| roster.seats.get(&ObjectName::of(&candidate.metadata))?.alb);
+                ours.stack = match (stack.group().filter(|_| ours.stack.is_in_group_of(stack)), seat) {
+                    (Some((name, _)), Some(number)) => StackId::of_group(name, number),
+                    _ => alb_of(&candidate, &ours.stack, view),
+                };
+            }
             let object = Object::Ingress(candidate.clone());
             let is_new = || !stack.is_shared() && StackId::held_by(object.meta()).next().is_none();
             let (role, params) = match class {
@@ -89,12 +102,33 @@ impl FrontEnd for Ingresses {
             };
             owners.add(stack, object, role, params);
         }
+        let ingresses = owners.all.iter().filter_map(ingress_of);
+        let is_reserved =
+            stack.group().is_some() && !Sharing::of(stack, view.objects, ingresses).reserved_by.is_empty();
+        for owner in &mut owners.all {
+            let of_class =
+                ingress_of(owner).map(|one| ClassControls::of(one, view.objects)).unwrap_or_default();
+            owner.add_class_controls(of_class, is_reserved);
+        }
         owners
     }
 
     fn may_have_owner(&self, stack: &StackId, view: View) -> bool {
         if let Some(name) = stack.sole_owner() {
             return view.objects.ingress(name).is_some();
+        }
+        if let StackId::Overflow(name, _) = stack {
+            // A member that has lost its finalizer may be on any of the group's ALBs.
+            let may_be_on_it = |one: &Arc<Ingress>| {
+                let held: Vec<_> =
+                    StackId::held_by(&one.metadata).filter(|held| held.is_in_group_of(stack)).collect();
+                let asks = || match ingress::classify(one, view.objects, view.settings) {
+                    Class::Ours(ours) => ours.stack.is_in_group_of(stack),
+                    _ => one.annotations().get(GROUP_NAME_ANNOTATION) == Some(name),
+                };
+                held.contains(stack) || held.is_empty() && asks()
+            };
+            return view.objects.ingresses().iter().any(may_be_on_it);
         }
         // An Ingress of another controller's class can name a group too.
         let names_it = |one: &Ingress| {
@@ -174,7 +208,7 @@ impl FrontEnd for Ingresses {
 /// Ingress that cannot be classified, or is passed over, gets the stack of its own name, whose pass says so.
 pub(crate) fn stacks_of(object: &Ingress, view: View) -> BTreeSet<StackId> {
     let wanted = match ingress::classify(object, view.objects, view.settings) {
-        Class::Ours(membership) => Some(membership.stack),
+        Class::Ours(membership) => Some(alb_of(object, &membership.stack, view)),
         Class::Undecidable(_) => Some(StackId::Ingress(ObjectName::of(&object.metadata))),
         Class::NotOurs => {
             let needs_word = object.has_stale_status()
@@ -183,10 +217,21 @@ pub(crate) fn stacks_of(object: &Ingress, view: View) -> BTreeSet<StackId> {
         }
     };
     let held = StackId::held_by(&object.metadata).filter(|stack| match stack {
-        StackId::Group(_) | StackId::Ingress(_) | StackId::Existing(_) => true,
+        StackId::Group(_) | StackId::Overflow(..) | StackId::Ingress(_) | StackId::Existing(_) => true,
         StackId::Service(_) | StackId::Gateway(..) => false,
     });
     held.chain(wanted).collect()
+}
+
+/// The stack of an Ingress that asks for `asked`, which for a group is the ALB that it is placed on. The first ALB's
+/// pass places one that has none yet.
+fn alb_of(object: &Ingress, asked: &StackId, view: View) -> StackId {
+    let Some((group, _)) = asked.group() else { return asked.clone() };
+    let held = || StackId::held_by(&object.metadata).filter_map(|held| held.number_in(group)).last();
+    StackId::of_group(
+        group,
+        view.objects.placed_on(&ObjectName::of(&object.metadata), group).or_else(held).unwrap_or(1),
+    )
 }
 
 /// Whether an update needs a pass.
@@ -217,7 +262,7 @@ fn id_of(name: ObjectName) -> ObjectRef {
     ObjectRef { kind: ObjectKind::Ingress, name }
 }
 
-fn ingress_of(owner: &Owner) -> Option<&Ingress> {
+pub(crate) fn ingress_of(owner: &Owner) -> Option<&Ingress> {
     if let Object::Ingress(ingress) = &owner.object { Some(ingress) } else { None }
 }
 
@@ -243,6 +288,8 @@ fn desired(built: GroupBuild) -> Desired {
         is_waiting: built.is_waiting,
         origins: built.origins.into_iter().map(with_kinds).collect(),
         stated: built.stated,
+        absent_siblings: built.absent_siblings,
+        certificates: built.certificates,
         ..Desired::default()
     };
     for (name, member) in built.members {
@@ -254,6 +301,7 @@ fn desired(built: GroupBuild) -> Desired {
             Outcome::LastGood => {}
             Outcome::Absent => _ = desired.left_out.insert(id.clone()),
         }
+        desired.crowded.extend(member.lacks_room.then(|| id.clone()));
         desired.notices.extend((!member.notices.is_empty()).then(|| (id.clone(), member.notices)));
         desired.problems.insert(id, member.problems);
     }

@@ -35,7 +35,9 @@ pub(crate) static ALL: [&dyn FrontEnd; 4] =
 
 pub(crate) fn of(stack: &StackId) -> &'static dyn FrontEnd {
     match stack {
-        StackId::Group(_) | StackId::Ingress(_) | StackId::Existing(_) => &ingress::Ingresses,
+        StackId::Group(_) | StackId::Overflow(..) | StackId::Ingress(_) | StackId::Existing(_) => {
+            &ingress::Ingresses
+        }
         StackId::Service(_) => &service::Services,
         StackId::Gateway(LoadBalancerType::Application, _) => &gateway::ALB,
         StackId::Gateway(LoadBalancerType::Network, _) => &gateway::NLB,

@@ -119,6 +119,11 @@ impl Object {
         finalizer::set(&self.api(client).0, self.meta(), &stack.finalizer(), true).await
     }
 
+    /// As [`Self::add_finalizer`], for a stack that the object is leaving. The last finalizer says where it goes.
+    pub async fn restore_finalizer(&self, client: &Client, stack: &StackId) -> kube::Result<bool> {
+        finalizer::restore(&self.api(client).0, self.meta(), &stack.finalizer()).await
+    }
+
     pub async fn remove_finalizer(&self, client: &Client, stack: &StackId) -> kube::Result<()> {
         finalizer::set(&self.api(client).0, self.meta(), &stack.finalizer(), false).await.map(drop)
     }

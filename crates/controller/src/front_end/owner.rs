@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
-use albatross_model::{DELETION_PROTECTION, StackId};
-use albatross_translate::{Controls, ObjectRef, Problem};
+use albatross_model::{DELETION_PROTECTION, ObjectName, StackId};
+use albatross_translate::ingress::sharing::ClassControls;
+use albatross_translate::{Controls, ObjectKind, ObjectRef, Problem};
 
 use super::Object;
 
@@ -30,7 +31,11 @@ pub(crate) struct Owner {
     /// Objects of two kinds can share a stack and a name, so members are keyed by both.
     pub id: ObjectRef,
     pub role: Role,
+    /// Its own, and the pause and the consent that its class gives.
     pub controls: Controls,
+    pub class_controls: ClassControls,
+    /// Only its class can pause its group, or consent for it.
+    pub is_reserved: bool,
     /// The parameters of its class, if that class puts it in this stack.
     pub(super) params: Option<Arc<IngressClassParams>>,
     /// The deletion protection that a Gateway's configuration asks for.
@@ -72,6 +77,8 @@ impl Owners {
                 id,
                 role,
                 controls,
+                class_controls: ClassControls::default(),
+                is_reserved: false,
                 params,
                 configured_protection: None,
                 is_applied,
@@ -90,6 +97,29 @@ impl Owner {
     /// they count only once the owner has been applied, and only while policy lets it in.
     pub fn steers(&self) -> bool {
         self.is_applied && !self.is_kept_out && !self.object.is_dependent()
+    }
+
+    pub fn add_class_controls(&mut self, of_class: ClassControls, is_reserved: bool) {
+        self.controls.paused |= of_class.paused_by.is_some();
+        self.controls.allow_replacement |= of_class.consents;
+        (self.class_controls, self.is_reserved) = (of_class, is_reserved);
+    }
+
+    /// Whether it has a pause that can hold up more than itself.
+    pub fn pauses_others(&self) -> bool {
+        self.controls.paused && (!self.is_reserved || self.class_controls.paused_by.is_some())
+    }
+
+    /// Whether it has a consent that can count for a change to the whole stack.
+    pub fn consents_for_others(&self) -> bool {
+        self.controls.allow_replacement && (!self.is_reserved || self.class_controls.consents)
+    }
+
+    /// Where its pause is set.
+    pub fn pause_source(&self) -> ObjectRef {
+        let class =
+            |name: &String| ObjectRef { kind: ObjectKind::IngressClass, name: ObjectName::new("", name) };
+        self.class_controls.paused_by.as_ref().map_or_else(|| self.id.clone(), class)
     }
 
     pub fn uid(&self) -> &str {

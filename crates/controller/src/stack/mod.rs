@@ -10,10 +10,12 @@
 mod backend_group;
 pub(crate) mod decide;
 mod error;
+mod groups;
 mod pass;
 pub(crate) mod record;
 pub(crate) mod secrets;
 mod triggers;
+mod usage;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -29,9 +31,11 @@ use self::backend_group::BackendGroup;
 use self::decide::partition::Arrival;
 pub use self::error::PassError;
 pub(crate) use self::error::Stage;
+use self::groups::Groups;
 use self::pass::{Mark, Memory, Pass};
 use self::record::RecordSync;
 use self::secrets::Secrets;
+use self::usage::Usages;
 use crate::Context;
 use crate::certificates::Certificates;
 use crate::deploy::Deployer;
@@ -91,6 +95,8 @@ pub(crate) struct Stacks {
     pub certificates: Option<Arc<Certificates>>,
     record_sync: RecordSync,
     backend_group: BackendGroup,
+    groups: Groups,
+    usages: Usages,
     /// Each stack's state between passes. A pass takes its entry out, and puts it back when it ends.
     memories: Mutex<HashMap<StackId, Memory>>,
     /// The priority of each running pass's AWS calls. It is raised if the stack is edited during the pass.
@@ -111,6 +117,8 @@ impl Stacks {
         Arc::new(Self {
             certificates: Certificates::new(&context, queue.clone()),
             secrets: Secrets::new(context.client.clone(), queue),
+            usages: Usages::export(&context, deployer.binding_controller.watches().clone()),
+            groups: Groups::default(),
             context,
             deployer,
             reconcilers,

@@ -58,6 +58,9 @@ record! {
         default_backend as "default": Option<Backend>,
         /// By resource ID.
         targets as "targets": BTreeMap<String, Targets>,
+        /// Where hosts have owners: for each of its hosts that another namespace served first, a number that is
+        /// above that namespace's. A host that is not listed has 0.
+        arrivals as "arrivals": BTreeMap<String, u32>,
     }
 }
 

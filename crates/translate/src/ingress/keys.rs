@@ -10,6 +10,7 @@ pub(super) const INGRESS: &str = "Ingress";
 const GROUP: &str = "Group";
 const GROUP_BY_KEY: &str = "Group, by key";
 const PORT: &str = "Port";
+const PORT_BY_KEY: &str = "Port, by key";
 const MERGED: &str = "Merged";
 /// The scope of the annotations that a backend's Service may carry too.
 pub(super) const BACKEND: &str = "Backend";
@@ -19,6 +20,12 @@ const IS_NAMED: &str = "a path's backend has that name";
 const HAS_AUTH: &str = "`auth-type` is set and the Ingress has an HTTPS port";
 const HAS_TARGETS: &str = "a backend Service does not set it itself";
 const HAS_NLB: &str = "`enable-frontend-nlb` is true";
+
+/// Whether an annotation holds for the other members too.
+pub(super) fn is_shared(key: &str) -> bool {
+    key == NLB_PORT_MAPPING.literal()
+        || TABLE.row(key).is_some_and(|row| [GROUP, GROUP_BY_KEY, PORT, PORT_BY_KEY].contains(&row.scope))
+}
 
 annotation_table! {
     /// The annotations of an Ingress and of its backends' Services.
@@ -67,7 +74,7 @@ annotation_table! {
             "Every HTTP listener of the group only redirects, to this HTTPS port.";
         MUTUAL_AUTHENTICATION: Json<Vec<syntax::MutualTls>> = "mutual-authentication", PORT,
             "Client certificates, by port.";
-        LISTENER_ATTRIBUTES: Map = "listener-attributes.<protocol>-<port>", "Port, by key",
+        LISTENER_ATTRIBUTES: Map = "listener-attributes.<protocol>-<port>", PORT_BY_KEY,
             "A listener's attributes.", when "`listen-ports` has that protocol and port, as in `HTTPS-443`";
         CREATE_CERTIFICATE: bool = "create-acm-cert", INGRESS,
             "Has ACM issue a certificate for the Ingress's hosts.", default "false",

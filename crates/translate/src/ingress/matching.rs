@@ -64,6 +64,14 @@ impl Pattern {
         }
     }
 
+    pub fn host(text: &str, is_regex: bool) -> Self {
+        Self::new(Part::Host, text, is_regex)
+    }
+
+    pub fn fixed(&self) -> &str {
+        &self.fixed
+    }
+
     fn all(part: Part, patterns: Option<&Patterns>) -> Vec<Self> {
         let plain =
             patterns.iter().flat_map(|all| &all.values).sorted().map(|text| Self::new(part, text, false));
@@ -76,7 +84,7 @@ impl Pattern {
         if self.part == Part::Host { text.ends_with(&self.fixed) } else { text.starts_with(&self.fixed) }
     }
 
-    fn is_literal(&self) -> bool {
+    pub fn is_literal(&self) -> bool {
         !self.is_regex && self.fixed == self.text
     }
 
@@ -94,12 +102,25 @@ impl Pattern {
             let compiled = WildMatch::new(&self.text);
             return other.samples.iter().all(|sample| compiled.matches(sample));
         }
+        self.regex().is_some_and(|regex| other.samples.iter().all(|sample| regex.is_match(sample)))
+    }
+
+    fn regex(&self) -> Option<&Regex> {
         let compile = || {
             let mut builder = RegexBuilder::new(&self.text);
             builder.case_insensitive(self.part == Part::Host).size_limit(MAX_REGEX_BYTES).build().ok()
         };
-        (self.regex.get_or_init(compile).as_ref())
-            .is_some_and(|regex| other.samples.iter().all(|sample| regex.is_match(sample)))
+        self.regex.get_or_init(compile).as_ref()
+    }
+
+    /// Whether no host can match both. That is never so for a regular expression which is not understood.
+    pub fn excludes_host(&self, other: &Self) -> bool {
+        fn start(one: &Pattern) -> &str {
+            one.text.split(['*', '?']).next().filter(|_| !one.is_regex).unwrap_or_default()
+        }
+        let is_understood = |one: &Self| !one.is_regex || one.regex().is_some();
+        let starts_differ = !start(self).starts_with(start(other)) && !start(other).starts_with(start(self));
+        starts_differ || !self.overlaps(other) && is_understood(self) && is_understood(other)
     }
 
     /// Whether some text may match both.

@@ -10,12 +10,16 @@ mod contribution;
 mod draft;
 pub mod existing;
 mod group;
+mod hosts;
 mod keys;
 pub(crate) mod matching;
 mod member;
+pub mod overflow;
 mod passed_over;
 mod policy;
 mod references;
+mod reserved;
+pub mod sharing;
 mod size;
 mod syntax;
 
@@ -57,6 +61,18 @@ pub struct Member<'a> {
     pub held: Option<Problem>,
 }
 
+impl Member<'_> {
+    pub fn asks_for_ssl_redirect(&self) -> bool {
+        self.params.is_some_and(|params| !params.spec.ssl_redirect_port.is_empty())
+            || self
+                .ingress
+                .metadata
+                .annotations
+                .as_ref()
+                .is_some_and(|all| all.contains_key(keys::SSL_REDIRECT.literal()))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupBuild {
     /// Unset if no member can be built.
@@ -69,6 +85,10 @@ pub struct GroupBuild {
     pub uses_backend_security_group: bool,
     /// There is no model only because an existing-listener stack's listeners do not exist yet.
     pub is_waiting: bool,
+    /// The served members on the group's other ALBs whose settings are not in the model. What is live may be theirs.
+    pub absent_siblings: Vec<ObjectName>,
+    /// How many certificates each namespace brings.
+    pub certificates: BTreeMap<String, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +98,8 @@ pub struct MemberBuild {
     pub problems: Vec<Problem>,
     /// What deploying the model is about to do to this member because of another, or the other way round.
     pub notices: Vec<Problem>,
+    /// It is refused only because the ALB is full.
+    pub lacks_room: bool,
 }
 
 /// Which version of a member the model holds.
@@ -108,6 +130,9 @@ struct Context<'a> {
     live: &'a Observed,
     /// Set for an existing-listener stack.
     found: Option<&'a existing::FoundListeners<'a>>,
+    /// Empty unless the group may have several ALBs.
+    roster: &'a overflow::Roster,
+    sharing: &'a sharing::Sharing,
 }
 
 impl<'a> Context<'a> {
@@ -117,6 +142,11 @@ impl<'a> Context<'a> {
 
     fn live_alb(&self) -> Option<&'a LiveLoadBalancer> {
         self.live_load_balancer(LOAD_BALANCER_ID)
+    }
+
+    /// The ALB's number, unless it is the first of its group.
+    fn further_number(&self) -> Option<u16> {
+        self.stack.group().map(|(_, number)| number).filter(|number| *number > 1)
     }
 
     fn alb_min_zones(&self) -> usize {

@@ -13,7 +13,8 @@ use kube::ResourceExt;
 
 use super::contribution::web_acl_name;
 use super::member::listed_ports;
-use super::{CLASS_ANNOTATION, Member, class, keys};
+use super::sharing::Sharing;
+use super::{CLASS_ANNOTATION, Member, class, keys, reserved};
 use crate::annotations::{Annotations, Grammar, Key, restricts};
 use crate::{Fault, ObjectKind, Objects, Place, Problem, Report, Severity};
 
@@ -26,8 +27,12 @@ pub fn kept_out(
     objects: &dyn Objects,
     members: &[Member],
 ) -> Vec<Option<Problem>> {
-    check(settings, stack, objects, members)
+    let roster = objects.roster(stack).unwrap_or_default();
+    let all = roster.with_siblings(members);
+    let sharing = Sharing::of(stack, objects, all.iter().map(|member| member.ingress));
+    check(settings, stack, objects, &sharing, &all)
         .into_iter()
+        .skip(roster.siblings.len())
         .map(|found| found.filter(Problem::is_refusal))
         .collect()
 }
@@ -37,6 +42,7 @@ pub(super) fn check(
     settings: &Settings,
     stack: &StackId,
     objects: &dyn Objects,
+    sharing: &Sharing,
     members: &[Member],
 ) -> Vec<Option<Problem>> {
     if matches!(stack, StackId::Existing(_)) {
@@ -44,7 +50,9 @@ pub(super) fn check(
     }
     let (policy, report) = (Policy::new(settings, stack, objects), Report::default());
     let all: Vec<_> = members.iter().map(|member| Subject::new(member, objects, settings, &report)).collect();
-    let has_nlb = all.iter().any(Subject::enables_nlb);
+    let reserved: Vec<_> =
+        members.iter().map(|one| reserved::check(settings, stack, objects, sharing, one)).collect();
+    let has_nlb = all.iter().zip(&reserved).any(|(one, refusal)| refusal.is_none() && one.enables_nlb());
     let mut found: Vec<_> = all.iter().map(|one| policy.bypass(one, has_nlb)).collect();
 
     let mut companies: BTreeMap<String, Company> = BTreeMap::new();
@@ -82,7 +90,8 @@ pub(super) fn check(
             None => breaches.into_iter().for_each(|(at, breach)| found[at] = Some(breach)),
         }
     }
-    found.into_iter().map(|found| found.map(|breach| policy.problem(breach))).collect()
+    let breaches = found.into_iter().map(|found| found.map(|breach| policy.problem(breach)));
+    reserved.into_iter().zip(breaches).map(|(refusal, breach)| refusal.or(breach)).collect()
 }
 
 /// What shows whoever else is in the group.
@@ -95,10 +104,13 @@ pub(super) fn check_alone(
     let (policy, report) = (Policy::new(settings, stack, objects), Report::default());
     let one = Subject::new(member, objects, settings, &report);
     let company = Company { ports: one.ports().collect() };
-    let company = matches!(stack, StackId::Group(_)).then_some(&company);
+    let company = stack.group().map(|_| &company);
     let found = (policy.bypass(&one, one.enables_nlb()))
         .or_else(|| policy.against_named(&one, one.enables_nlb(), &|_| company));
-    found.filter(|_| !matches!(stack, StackId::Existing(_))).map(|breach| policy.problem(breach))
+    let breach =
+        found.filter(|_| !matches!(stack, StackId::Existing(_))).map(|breach| policy.problem(breach));
+    reserved::check(settings, stack, objects, &Sharing::of(stack, objects, [member.ingress]), member)
+        .or(breach)
 }
 
 pub(super) fn class_prefix_lists(class: &IngressClassParamsSpec) -> &[String] {
@@ -215,7 +227,9 @@ impl<'a> Policy<'a> {
             .filter(|class| class::is_ours(class))
             .filter_map(|class| Some((class.name_any(), class::params_of(class, objects).ok()??)))
             .collect();
-        let names_it = |params: &&Arc<IngressClassParams>| matches!((stack, &params.spec.group), (StackId::Group(name), Some(group)) if group.name == *name);
+        let names_it = |params: &&Arc<IngressClassParams>| {
+            params.spec.group.as_ref().is_some_and(|group| stack.number_in(&group.name).is_some())
+        };
         let naming = by_class.values().filter(names_it).cloned().collect();
         Self { settings, objects, by_class, naming }
     }

@@ -50,7 +50,9 @@ impl Builder<'_> {
             let place = || match quota {
                 Quota::Certificates(_) => self.own.place(&SSL_CERT),
                 Quota::InboundRules => self.own.object.at("spec.loadBalancerSourceRanges"),
-                Quota::Listeners(_) | Quota::Rules => self.own.object.at("spec.ports"),
+                Quota::Listeners(_) | Quota::Rules | Quota::TargetGroups | Quota::Targets => {
+                    self.own.object.at("spec.ports")
+                }
             };
             match self
                 .own

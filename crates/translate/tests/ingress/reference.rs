@@ -12,6 +12,7 @@ fn the_reference_page_is_current() {
         ("ingress", &ingress::TABLE),
         ("service", &service::TABLE),
         ("own", &controls::TABLE),
+        ("sharing", &ingress::sharing::TABLE),
         ("class", &ingress::existing::TABLE),
     ] {
         let marker = format!("<!-- generated: {name} -->\n");

@@ -138,6 +138,17 @@ impl Scene {
         self
     }
 
+    /// Sets an annotation of albatross's own on a class.
+    pub fn term(&mut self, class: &str, name: &str, value: &str) -> &mut Self {
+        let class = Arc::make_mut(self.objects.ingress_classes.get_mut(class).unwrap());
+        class
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(format!("albatross/{name}"), value.to_owned());
+        self
+    }
+
     pub fn service(&mut self, service: &str, pairs: Pairs) -> &mut Self {
         let ObjectName { namespace, name: own } = name(service);
         let object = json!({

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use albatross_convert::gateway::refusal;
 use albatross_model::{ObjectName, Settings, StackId};
+use albatross_translate::ingress::sharing::Sharing;
 use albatross_translate::ingress::{self, Class, DEFAULT_CLASS_ANNOTATION, GROUP_NAME_ANNOTATION};
 use albatross_translate::{Fault, Problem, Snapshot};
 use k8s_openapi::api::core::v1::Service;
@@ -44,9 +45,18 @@ pub(super) fn find<'a>(
     settings: &Settings,
 ) -> (BTreeMap<StackId, Members<'a>>, Vec<Problem>) {
     let given = Snapshot { ingress_classes: input.classes.clone(), ..Snapshot::default() };
-    let (mut groups, mut unclear) = (BTreeMap::<StackId, Members>::new(), Vec::new());
+    let (mut groups, mut unclear, mut strays) = (BTreeMap::<StackId, Members>::new(), Vec::new(), Vec::new());
     for (name, one) in input.ingresses.iter().filter(|(_, one)| one.metadata.deletion_timestamp.is_none()) {
-        match ingress::classify(one, objects, settings) {
+        let class = ingress::classify(one, objects, settings);
+        let (own, named) = match &class {
+            Class::Ours(membership) => (Some(&membership.stack), Vec::new()),
+            Class::Undecidable(_) => (None, named_groups(one, input)),
+            Class::NotOurs => (None, Vec::new()),
+        };
+        strays.extend(
+            StackId::held_by(&one.metadata).chain(named).filter(|id| own != Some(id)).map(|id| (id, name)),
+        );
+        match class {
             Class::Ours(membership) => {
                 let new = || Members { first: one, all: Vec::new(), subnet_tags: None, doubt: None };
                 let members = groups.entry(membership.stack).or_insert_with(new);
@@ -64,19 +74,25 @@ pub(super) fn find<'a>(
             Class::NotOurs => {}
         }
     }
-    for (name, one) in input.ingresses.iter().filter(|(_, one)| one.metadata.deletion_timestamp.is_none()) {
-        let (own, named) = match ingress::classify(one, objects, settings) {
-            Class::Ours(membership) => (Some(membership.stack), Vec::new()),
-            Class::Undecidable(_) => (None, named_groups(one, input)),
-            Class::NotOurs => (None, Vec::new()),
+    for (id, name) in strays {
+        let fault = Fault::new(
+            "this Ingress may have rules there, and does not say so plainly",
+            "correct its class or its group",
+        );
+        groups.entry(id).and_modify(|members| members.doubt = Some(refusal(name, fault)));
+    }
+    for (id, members) in &mut groups {
+        let is_spread = objects.rosters.keys().any(|alb| alb != id && alb.is_in_group_of(id));
+        let sharing = Sharing::of(id, objects, members.all.iter().copied());
+        let cause = match sharing.has_host_ownership || sharing.rule_limit.is_some() {
+            _ if is_spread => "it has more than one ALB, and a Gateway has one",
+            true => "its class keeps namespaces apart, which a Gateway would not",
+            false => continue,
         };
-        for id in StackId::held_by(&one.metadata).chain(named).filter(|id| own.as_ref() != Some(id)) {
-            let fault = Fault::new(
-                "this Ingress may have rules there, and does not say so plainly",
-                "correct its class or its group",
-            );
-            groups.entry(id).and_modify(|members| members.doubt = Some(refusal(name, fault)));
-        }
+        members.doubt = Some(members.refusal(Fault::new(
+            cause,
+            "convert it as several groups, of a class without those annotations",
+        )));
     }
     (groups, unclear)
 }

@@ -41,8 +41,9 @@ impl Live {
     pub async fn connect(flags: &Flags, settings: Settings) -> anyhow::Result<Self> {
         let connection = Connection::read_only(flags, settings).await?;
         let Connection { client, settings, aws } = &connection;
-        let objects = listing::load(client, settings).await?;
+        let mut objects = listing::load(client, settings).await?;
         let preview = Preview::new(client.clone(), settings.clone(), aws.clone()).await?;
+        preview.place(&mut objects, None).await?;
         Ok(Self { backends: Backends::new(aws.clone()), connection, objects, preview })
     }
 
@@ -132,7 +133,7 @@ impl Live {
     async fn add_details(&self, topologies: &mut [Topology]) -> anyhow::Result<()> {
         for topology in topologies {
             add_security_groups(&self.backends, topology).await?;
-            if matches!(topology.stack, StackId::Group(_) | StackId::Existing(_) | StackId::Gateway(..)) {
+            if topology.stack.is_shared() || topology.stack.has_dependents() {
                 add_owners(&self.preview, &self.objects, topology).await?;
             }
         }

@@ -1,6 +1,7 @@
 //! Runs the controller's builders on manifests, and answers their queries from files.
 
 mod gateways;
+mod placement;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use albatross_model::{
     CertificateSpec, CertificateStatus, Facts, Model, ObjectName, Observed, ResourceKey, ResourceKind,
     Settings, StackId, Trouble, TroubleKind,
 };
-use albatross_translate::ingress::{self, Class, Member, Membership};
+use albatross_translate::ingress::{self, Class, Member, Membership, overflow};
 use albatross_translate::service::{self, Claim};
 use albatross_translate::{Fault, Field, ObjectKind, ObjectRef, Problem, Snapshot, certificates};
 use itertools::Itertools;
@@ -111,7 +112,10 @@ fn build_loaded(
     let mut stacks = builder.ingress_stacks();
     stacks.extend(builder.service_stacks());
     stacks.extend(builder.gateway_stacks());
-    stacks.sort_by_cached_key(|stack| stack.model.id.to_string());
+    stacks.sort_by_cached_key(|stack| {
+        let id = &stack.model.id;
+        id.group().map_or_else(|| (id.to_string(), 0), |(name, number)| (name.to_owned(), number))
+    });
 
     diagnostics.extend(builder.said);
     let hints = stacks.iter().flat_map(|stack| probes::hints(&stack.model, &builder.objects, &manifests));
@@ -158,6 +162,10 @@ impl Builder<'_> {
                 (Class::Undecidable(problem), None) => self.say([problem]),
             }
         }
+        for name in overflow::groups(&self.objects, self.settings) {
+            let members = groups.remove(&StackId::of_group(&name, 1)).unwrap_or_default();
+            groups.extend(self.place(&name, &members));
+        }
         groups.into_iter().filter_map(|(id, members)| self.group_stack(&id, members)).collect()
     }
 
@@ -189,16 +197,7 @@ impl Builder<'_> {
         id: &StackId,
         members: &[(&Ingress, Membership)],
     ) -> (ingress::GroupBuild, Facts) {
-        let members: Vec<_> = (members.iter())
-            .map(|(ingress, membership)| Member {
-                ingress,
-                params: membership.params.as_deref(),
-                last_good: None,
-                may_be_live: false,
-                held: None,
-            })
-            .collect();
-        let settings = self.settings;
+        let (members, settings) = (as_new(members), self.settings);
         let live = ingress::ExistingListeners::of(id, &self.objects).map(|existing| existing.assumed());
         if live.is_some() {
             let message = format!(
@@ -253,7 +252,7 @@ impl Builder<'_> {
     fn answer_until_built<T>(
         &mut self,
         hints: &NetworkHints,
-        build: impl Fn(&Snapshot, &Facts) -> Result<T, Needs>,
+        mut build: impl FnMut(&Snapshot, &Facts) -> Result<T, Needs>,
     ) -> (T, Facts) {
         let mut facts = Facts::new(self.cloud.vpc_id.clone().unwrap_or_else(|| self.placeholders.vpc_id()));
         loop {
@@ -318,6 +317,17 @@ impl Builder<'_> {
         let problems: std::collections::BTreeSet<_> = problems.into_iter().collect();
         self.said.extend(problems.iter().map(|problem| diagnostic(self.manifests, problem)));
     }
+}
+
+fn as_new<'a>(members: &'a [(&Ingress, Membership)]) -> Vec<Member<'a>> {
+    let member = |(ingress, membership): &'a (&Ingress, Membership)| Member {
+        ingress,
+        params: membership.params.as_deref(),
+        last_good: None,
+        may_be_live: false,
+        held: None,
+    };
+    members.iter().map(member).collect()
 }
 
 /// A builder's problem, pointing at the text that causes it.

@@ -83,7 +83,7 @@ impl<'a> Placeholders<'a> {
             namespace_labels: bare.chain(given).collect(),
             services,
             gateway_objects,
-            unlisted: BTreeMap::new(),
+            ..Snapshot::default()
         }
     }
 

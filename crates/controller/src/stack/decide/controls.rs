@@ -2,13 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use albatross_translate::ObjectRef;
+use itertools::Itertools;
+
 use crate::front_end::Owner;
 
-/// The owners that pause the stack. One that does not [steer](Owner::steers) pauses only itself, unless every
+/// The owners, or their classes, that pause the stack. An owner that does not [steer](Owner::steers) pauses only itself, unless every
 /// owner is paused.
-pub(crate) fn pausing(owners: &[Owner]) -> Vec<&Owner> {
-    let is_unanimous = owners.iter().all(|owner| owner.controls.paused);
-    owners.iter().filter(|owner| owner.controls.paused && (is_unanimous || owner.steers())).collect()
+pub(crate) fn pausing(owners: &[Owner]) -> Vec<ObjectRef> {
+    let is_unanimous = owners.iter().all(Owner::pauses_others);
+    let pausing = owners.iter().filter(|owner| owner.pauses_others() && (is_unanimous || owner.steers()));
+    pausing.map(Owner::pause_source).unique().collect()
 }
 
 /// Whether the owners that stay agree to their load balancer being replaced.
@@ -22,7 +26,7 @@ pub(crate) struct Consent {
 impl Consent {
     pub fn of(staying: &[Owner]) -> Self {
         let served = || staying.iter().filter(|owner| owner.is_applied && !owner.object.is_dependent());
-        let consenting = || served().filter(|owner| owner.controls.allow_replacement);
+        let consenting = || served().filter(|owner| owner.consents_for_others());
         let namespace = |owner: &Owner| owner.id.name.namespace.clone();
         let all: BTreeSet<_> = served().map(namespace).collect();
         let missing = &all - &consenting().map(namespace).collect();

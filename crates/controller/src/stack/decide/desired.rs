@@ -211,7 +211,9 @@ impl<'a> Sources<'a> {
             !desired.is_current(owner) && (desired.model.is_none() || is_unknown())
         };
         let unrecorded = self.partition.staying.iter().filter(is_unrecorded);
-        unrecorded.filter_map(|owner| self.unrecorded_member(&owner.id.name, owner.rank(), desired)).collect()
+        let siblings = desired.absent_siblings.iter().map(|name| (name, (0, name.to_string())));
+        let all = unrecorded.map(|owner| (&owner.id.name, owner.rank())).chain(siblings);
+        all.filter_map(|(name, rank)| self.unrecorded_member(name, rank, desired)).collect()
     }
 
     fn unrecorded_member(

@@ -12,4 +12,5 @@ mod fixtures;
 pub(crate) mod lookup;
 pub(crate) mod options;
 pub(crate) mod partition;
+pub(crate) mod placement;
 pub(crate) mod unwatched;

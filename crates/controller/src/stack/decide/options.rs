@@ -59,10 +59,10 @@ pub(crate) fn of(desired: &Desired, partition: &Partition, record: &Record) -> O
         false => record.attributes().clone(),
     };
     let consents = |resource: &&ResourceKey| {
-        desired
-            .concerned(Some(resource), &partition.staying)
-            .iter()
-            .all(|owner| owner.controls.allow_replacement)
+        desired.concerned(Some(resource), &partition.staying).iter().all(|owner| match resource.kind {
+            ResourceKind::LoadBalancer => owner.consents_for_others(),
+            _ => owner.controls.allow_replacement,
+        })
     };
     let is_any = partition.staying.iter().any(|owner| owner.controls.allow_replacement);
     Options {

@@ -29,7 +29,7 @@ pub(crate) enum StayReason {
     NeedsConsent,
     /// Its new stack does not serve it yet. Nobody has to do anything.
     Moving,
-    /// It is paused, and is a dependent or was never applied, so it pauses only itself.
+    /// It is paused, and is a dependent, was never applied or has no say over its group, so it pauses only itself.
     Paused,
 }
 
@@ -66,13 +66,17 @@ pub(crate) fn partition(
             (Role::Member { .. }, _) if owner.controls.paused && !owner.is_applied => {
                 Some((StayReason::Paused, paused_alone(&owner)))
             }
-            (Role::Member { .. }, _) if owner.controls.paused && owner.object.is_dependent() => {
+            (Role::Member { .. }, _)
+                if owner.controls.paused && (owner.object.is_dependent() || owner.is_reserved) =>
+            {
                 Some((StayReason::Paused, paused_alone(&owner)))
             }
             (Role::Undecidable(problem), _) => Some((StayReason::Undecidable, problem.clone())),
             (Role::Moved { to }, Some(hostname)) => {
                 let arrival = to.as_ref().and_then(|to| arrival(&owner, to));
-                let consents = settings.allow_replacement || owner.controls.allow_replacement;
+                // A move to another ALB of the same group was placed only with consent.
+                let is_placed = to.as_ref().is_some_and(|to| to.is_in_group_of(stack));
+                let consents = is_placed || settings.allow_replacement || owner.controls.allow_replacement;
                 let departure =
                     Departure { to: to.as_ref(), arrival, hostname, consents, load_balancer_stays };
                 departure.obstacle().map(|(reason, fault)| (reason, owner.id.at("metadata").warning(fault)))
@@ -90,6 +94,9 @@ pub(crate) fn partition(
 fn paused_alone(owner: &Owner) -> Problem {
     let cause = match owner.object.is_dependent() {
         true => "it is paused, so it keeps what it had, while the rest of its Gateway carries on",
+        false if owner.is_applied => {
+            "it is paused, so it keeps what it had, while the rest of its group carries on"
+        }
         false => {
             "it is paused and was never applied, so nothing of it is, while the rest of its group carries on"
         }

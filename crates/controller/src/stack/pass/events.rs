@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use albatross_api::status::State;
-use albatross_model::{DELETION_PROTECTION, Model, ResourceKey, TroubleKind};
+use albatross_model::{DELETION_PROTECTION, Model, ResourceKey, ResourceKind, TroubleKind};
 use albatross_plan::HoldReason;
 use albatross_runtime::blocking;
 use albatross_translate::{Field, ObjectRef, Problem};
@@ -86,7 +86,10 @@ impl Pass<'_> {
 
     /// Returns whether the stack is paused.
     pub(super) fn report_pause(&mut self, owners: &[Owner]) -> bool {
-        let pausing = controls::pausing(owners).iter().map(|owner| &owner.id.name).join(", ");
+        let name = |one: &ObjectRef| {
+            if one.name.namespace.is_empty() { one.to_string() } else { one.name.to_string() }
+        };
+        let pausing = controls::pausing(owners).iter().map(name).join(", ");
         if pausing.is_empty() {
             return false;
         }
@@ -193,7 +196,15 @@ impl Pass<'_> {
         self.memory.failing_since = (!outcome.failures.is_empty()).then_some(since);
         let failed_for = since.elapsed();
         let holds = outcome.holds.iter().map(|hold| {
-            (Some(&hold.resource), Some(State::Held), reason_of(hold.reason), hold.message.clone())
+            let is_for_all =
+                hold.reason == HoldReason::NeedsConsent && hold.resource.kind == ResourceKind::LoadBalancer;
+            let message = match is_for_all && concerned(None).iter().any(|owner| owner.is_reserved) {
+                true => {
+                    format!("{}. In this group that annotation counts only on the IngressClass", hold.message)
+                }
+                false => hold.message.clone(),
+            };
+            (Some(&hold.resource), Some(State::Held), reason_of(hold.reason), message)
         });
         let notices = (outcome.notices.iter()).map(|notice| {
             (Some(&notice.resource), None, "Notice", format!("{}: {}", notice.resource, notice.message))

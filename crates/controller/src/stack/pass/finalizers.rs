@@ -81,7 +81,7 @@ impl Pass<'_> {
             // An object that is younger than the binding is not its owner. It only has the same name.
             let is_the_owner = object.meta().creation_timestamp <= binding.metadata.creation_timestamp;
             if is_the_owner && !object.is_deleting() && !object.holds(self.stack) && seen.insert(id) {
-                let added = object.add_finalizer(&context.client, self.stack).await;
+                let added = object.restore_finalizer(&context.client, self.stack).await;
                 match split_refusal(Stage::AddFinalizer, added)? {
                     Ok(is_added) => is_any |= is_added,
                     Err(refusal) => self.report.warn(&object, Stage::AddFinalizer.reason(), refusal),

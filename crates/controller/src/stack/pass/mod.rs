@@ -7,6 +7,7 @@
 //! | [`finalizers`] | Writes the owners' finalizers |
 //! | [`claims`] | Tells the certificate controller what the stack needs |
 //! | [`status`], [`takeover`], [`conditions`] | Write their addresses, and a Gateway's conditions |
+//! | [`moves`] | Paces the move of hosts between two ALBs of a group |
 //! | [`backends`] | Reports their dead backends |
 //! | [`mark`], [`states`] | Work out the state of each, and show it |
 //! | [`events`], [`report`] | Compose their events, and send those that are new |
@@ -19,6 +20,7 @@ mod conditions;
 mod events;
 mod finalizers;
 mod mark;
+mod moves;
 mod record;
 mod report;
 mod rollout;
@@ -34,6 +36,7 @@ use std::time::Duration;
 use albatross_api::status::State;
 use albatross_model::{Model, Observed, ResourceKey, StackId};
 use albatross_runtime::{Failure, Outcome, Priority, blocking, metrics};
+use albatross_translate::ingress::overflow::Verdicts;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -89,6 +92,7 @@ pub(super) struct Memory {
     sent_events: SentEvents,
     shown: states::Shown,
     takeovers: takeover::Takeovers,
+    moves: moves::Moves,
     status_patches: crate::writes::GuardedPatches,
 }
 
@@ -117,6 +121,8 @@ pub(super) struct Pass<'a> {
     again: Option<Duration>,
     /// A build has told the certificate controller what the stack needs.
     has_claimed: bool,
+    /// What became of the members, once they have been built.
+    verdicts: Option<Verdicts>,
 }
 
 impl<'a> Pass<'a> {
@@ -136,10 +142,12 @@ impl<'a> Pass<'a> {
             priority,
             again: None,
             has_claimed: false,
+            verdicts: None,
         }
     }
 
     pub async fn run(mut self) -> Result<Outcome, Failure> {
+        let turn = self.stacks.begin_turn(self.stack).await.map_err(PassError::from);
         let owners = blocking(|| self.front_end.owners(self.stack, self.context.view()));
         let objects: Vec<Object> = owners.all.iter().map(|owner| owner.object.clone()).collect();
         self.memory.is_worth_keeping = !objects.is_empty() || owners.outsider.is_some();
@@ -148,7 +156,11 @@ impl<'a> Pass<'a> {
             self.report.warn_as(State::Refused, object, reason, problem);
         }
 
-        let result = match self.act(owners.all.clone()).await {
+        let (acted, turn) = match turn {
+            Ok(turn) => (self.act(owners.all.clone()).await, turn),
+            Err(error) => (Err(error), None),
+        };
+        let result = match acted {
             Ok(()) => {
                 self.error = self.show_states(&owners).await.err().or(self.error.take());
                 Ok(())
@@ -160,6 +172,9 @@ impl<'a> Pass<'a> {
                 Err(error)
             }
         };
+        if let Some(turn) = turn {
+            self.stacks.end_turn(self.stack, turn, self.verdicts.take()).await;
+        }
         self.listen_for_wakeups();
         let deferred_since = self.memory.deferred_since.take();
         match result {
@@ -205,6 +220,7 @@ impl<'a> Pass<'a> {
         });
         self.report_kept_out(&kept_out);
         if owners.is_empty() {
+            self.verdicts = Some(Verdicts::default());
             return self.without_owners().await;
         }
         if self.report_pause(&owners) {

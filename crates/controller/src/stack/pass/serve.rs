@@ -4,6 +4,7 @@
 use albatross_api::status::State;
 use albatross_model::Observed;
 use albatross_translate::ObjectRef;
+use albatross_translate::ingress::sharing::Sharing;
 use tokio::time::Instant;
 
 use super::blame::retry_delay;
@@ -11,6 +12,7 @@ use super::finalizers::has_routes;
 use super::rollout::Rollout;
 use super::{Mark, Pass, Recheck};
 use crate::deploy;
+use crate::front_end::ingress::ingress_of;
 use crate::front_end::{Desired, Owner};
 use crate::stack::decide::desired::Sources;
 use crate::stack::decide::ending;
@@ -18,6 +20,7 @@ use crate::stack::decide::lookup::{CertificateSource, Lookup};
 use crate::stack::decide::partition::Partition;
 use crate::stack::error::SLOW_RETRY;
 use crate::stack::record::Record;
+use crate::stack::usage::Reading;
 use crate::stack::{PassError, Stage};
 
 impl Pass<'_> {
@@ -73,6 +76,8 @@ impl Pass<'_> {
         }
         // With no rollout, an owner was deleted meanwhile. Its deletion queues the stack again.
         let Some(mut rollout) = self.roll_out(sources, live, record).await? else { return Ok(()) };
+        self.verdicts = Some(rollout.desired.verdicts());
+        self.export_usage(&rollout.desired, partition);
         report_failed_lookups(&mut rollout, sources, record).await;
         self.forget_what_is_unused(&rollout, &sources.lookup);
         self.claim_certificates(&rollout, &sources.lookup).await?;
@@ -98,6 +103,13 @@ impl Pass<'_> {
             self.memory.refusals.reconsider();
         }
         self.release(&gone, &partition.staying, hostname, record).await
+    }
+
+    fn export_usage(&self, desired: &Desired, partition: &Partition) {
+        let Some(usage) = desired.usage() else { return };
+        let ingresses = partition.staying.iter().filter_map(ingress_of);
+        let Sharing { rule_limit, most_albs, .. } = Sharing::of(self.stack, &self.context.cluster, ingresses);
+        self.stacks.usages.set(self.stack, Some(Reading { usage, rule_limit, most_albs }));
     }
 
     /// Ends the watches of Secrets that no member names any more, and drops the refusals that no longer apply.

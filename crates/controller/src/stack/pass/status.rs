@@ -20,14 +20,14 @@ const PROVISIONING_POLL: Duration = Duration::from_secs(5);
 const IDLE_PROVISIONING_POLL: Duration = Duration::from_secs(30);
 
 /// How far a deploy has got with one member.
-struct Progress<'a> {
-    member: &'a Owner,
+pub(super) struct Progress<'a> {
+    pub member: &'a Owner,
     /// The other stacks whose finalizers it holds, and from which it is moving here.
-    former_stacks: Vec<StackId>,
+    pub former_stacks: Vec<StackId>,
     /// All resources of its current version are in place.
     is_applied: bool,
     /// It is applied. If it is moving here, the load balancer is also active and its bindings are ready.
-    has_arrived: bool,
+    pub has_arrived: bool,
 }
 
 impl Pass<'_> {
@@ -40,7 +40,9 @@ impl Pass<'_> {
     ) -> Result<(), PassError> {
         let _timer = metrics::stage(self.reconciler.name, "update_status");
         let serving = address::serving(model, &outcome.observed, LOAD_BALANCER_ID);
-        let members = self.progress(serving, outcome, desired, partition);
+        let mut members = self.progress(serving, outcome, desired, partition);
+        self.hold_back_movers(&mut members, model, outcome, desired).await;
+        let lingering = self.lingering(&members, &outcome.observed);
         self.write_addresses(&members, model, outcome, desired).await?;
         self.annotate_with_model(&members, model)
             .await
@@ -60,7 +62,7 @@ impl Pass<'_> {
         for progress in &members {
             self.mark_progress(progress, is_provisioning, outcome);
             self.report_success(progress.member, progress.is_applied, outcome, desired);
-            self.tell_former_stacks(progress, serving, outcome);
+            self.tell_former_stacks(progress, serving, outcome, lingering.contains(progress.member.uid()));
         }
         if outcome.is_routed() && !self.memory.was_settled {
             self.front_end.log_deployed(self.stack);
@@ -211,6 +213,7 @@ impl Pass<'_> {
         progress: &Progress,
         serving: Option<&LiveLoadBalancer>,
         outcome: &deploy::Outcome,
+        is_lingering: bool,
     ) {
         let Progress { member, former_stacks, is_applied, has_arrived } = progress;
         if former_stacks.is_empty() {
@@ -220,8 +223,11 @@ impl Pass<'_> {
         let clashes = outcome.failures.iter().any(|failure| failure.error.is_clash())
             || self.memory.refusals.clashes(&member.id);
         let arrival = match serving.map(|live| live.dns_name.to_lowercase()) {
+            hostname if is_lingering => Arrival::Underway { hostname },
             Some(hostname) if *has_arrived => Arrival::Served { hostname },
-            _ if clashes && !is_applied => Arrival::Blocked,
+            _ if clashes && !is_applied && !former_stacks.iter().any(|it| it.is_in_group_of(self.stack)) => {
+                Arrival::Blocked
+            }
             hostname => Arrival::Underway { hostname },
         };
         let entry = (self.stack.clone(), arrival);

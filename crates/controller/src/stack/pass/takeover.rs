@@ -20,7 +20,7 @@ use super::status::bindings_of;
 use crate::deploy;
 use crate::front_end::{Desired, Owner, address};
 
-const HEALTH_POLL: Duration = Duration::from_secs(3);
+pub(super) const HEALTH_POLL: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Takeovers {
@@ -99,7 +99,12 @@ impl Pass<'_> {
     }
 
     /// Why some request to the member would fail now.
-    async fn obstacle(&self, member: &Owner, outcome: &deploy::Outcome, desired: &Desired) -> Option<String> {
+    pub(super) async fn obstacle(
+        &self,
+        member: &Owner,
+        outcome: &deploy::Outcome,
+        desired: &Desired,
+    ) -> Option<String> {
         if desired.lacks_secret(member) {
             return Some("its TLS Secret has given no certificate".to_owned());
         }
@@ -116,7 +121,7 @@ impl Pass<'_> {
 }
 
 /// The longest that a target of these bindings may need to turn healthy.
-fn patience(bindings: &[&LiveBinding], model: &Model, live: &Observed) -> Duration {
+pub(super) fn patience(bindings: &[&LiveBinding], model: &Model, live: &Observed) -> Duration {
     let is_http = model.load_balancers.values().all(|it| it.kind == LoadBalancerType::Application);
     let checks = bindings
         .iter()

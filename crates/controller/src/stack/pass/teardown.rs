@@ -32,6 +32,7 @@ impl Pass<'_> {
         record: &mut Record,
     ) -> Result<(), PassError> {
         self.stacks.secrets.keep_only(self.stack, &BTreeSet::new());
+        self.stacks.usages.set(self.stack, None);
         leaving.iter().for_each(|owner| self.report_controls(owner));
         let ending = ending(leaving, self.stack, &live);
         let is_over = match (&ending, ending.model(&self.context.inventory, self.stack, &live).await?) {
@@ -127,6 +128,7 @@ impl Pass<'_> {
     /// fresh list from the API server agrees.
     pub(super) async fn without_owners(&mut self) -> Result<(), PassError> {
         self.stacks.secrets.keep_only(self.stack, &BTreeSet::new());
+        self.stacks.usages.set(self.stack, None);
         self.certificates().into_iter().for_each(|all| all.forget(self.stack));
         // A pass that still saw a released owner counts as a user again, and another stack may have left the group to it.
         if self.stacks.backend_group.remove_user(self.stack) {

@@ -34,6 +34,8 @@ pub(super) struct Included<'a> {
     pub is_current: bool,
     /// It is at its current version, and that is not the one on record.
     pub is_changed: bool,
+    /// It is on another ALB of the group.
+    pub is_sibling: bool,
 }
 
 impl<'a> Included<'a> {
@@ -74,6 +76,7 @@ pub(super) struct Refused<'a> {
     pub is_included: bool,
     /// Class policy refuses it, so it keeps what it has and has no further say.
     pub is_kept_out: bool,
+    pub is_sibling: bool,
 }
 
 impl<'a> Refused<'a> {
@@ -127,8 +130,12 @@ pub(super) struct Blame {
 pub(super) enum Obstacle {
     /// The member with this index.
     Member(usize),
-    /// A limit on what all members have together.
+    /// A limit on what the members of one ALB have together.
     Room,
+    /// The limit on tags, which all of a group's ALBs get.
+    Tags,
+    /// The limit on its namespace's rules.
+    Allowance,
     /// The shared settings as a whole.
     Settings,
 }
@@ -183,6 +190,17 @@ pub(super) fn unseen<T>(_: &T) -> bool {
 }
 
 impl<'a> Group<'a> {
+    /// The included members that this ALB serves.
+    pub fn own(&self) -> impl DoubleEndedIterator<Item = &Included<'a>> {
+        self.included.iter().filter(|member| !member.is_sibling)
+    }
+
+    /// The served siblings that are left out, if this ALB is new. What they ask for is taken to be live on theirs.
+    fn live_elsewhere(&self) -> impl Iterator<Item = &'a Contribution> {
+        let is_new = self.context.live_alb().is_none();
+        self.incumbents().filter(move |one| one.is_sibling && is_new).map(Refused::known)
+    }
+
     /// What can be made out of the members that are left out.
     pub fn excluded(&self) -> impl Iterator<Item = &'a Contribution> {
         self.refused.iter().filter(|one| !one.is_included).map(Refused::known)
@@ -222,7 +240,12 @@ impl<'a> Group<'a> {
             return Ok(Some(live));
         }
         if requests.iter().map(|(_, value)| value).all_equal() {
-            let of_excluded = || self.excluded().filter_map(requested).find(is_live);
+            let of_excluded = || {
+                self.excluded()
+                    .filter_map(requested)
+                    .find(is_live)
+                    .or_else(|| self.live_elsewhere().find_map(requested))
+            };
             return Ok(requests.into_iter().next().map(|(_, value)| value).or_else(of_excluded));
         }
         let recorded: Vec<_> =
@@ -257,7 +280,10 @@ impl<'a> Group<'a> {
         let of_excluded =
             self.excluded().filter_map(&requested).flatten().filter(|(key, value)| is_live(key, value));
         let (mut merged, mut disputed) = (overrides.clone(), BTreeSet::new());
-        for (key, value) in of_included.chain(of_excluded).filter(|(key, _)| !overrides.contains_key(*key)) {
+        let of_siblings = self.live_elsewhere().filter_map(&requested).flatten();
+        for (key, value) in
+            of_included.chain(of_excluded).chain(of_siblings).filter(|(key, _)| !overrides.contains_key(*key))
+        {
             if merged.entry(key.clone()).or_insert_with(|| value.clone()) != value {
                 disputed.insert(key);
             }

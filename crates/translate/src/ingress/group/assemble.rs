@@ -93,7 +93,10 @@ struct Assembly<'a> {
 
 impl Assembly<'_> {
     fn credit(&mut self, kind: ResourceKind, id: &str, is_origin: impl Fn(&Contribution) -> bool) {
-        let origins = self.group.included.iter().filter(|member| is_origin(member.used));
+        // What only a sibling asks for concerns every member of this ALB.
+        let askers = || self.group.included.iter().filter(|member| is_origin(member.used));
+        let is_siblings = askers().next().is_some() && askers().all(|member| member.is_sibling);
+        let origins = self.group.own().filter(|member| is_siblings || is_origin(member.used));
         self.origins.insert(ResourceKey::new(kind, id), origins.map(Included::name).collect());
     }
 

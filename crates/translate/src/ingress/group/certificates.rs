@@ -1,5 +1,7 @@
 //! The certificates that the members bring to one listener.
 
+use std::collections::BTreeMap;
+
 use albatross_model::facts::Needs;
 use albatross_model::{Certificate, Protocol};
 use itertools::Itertools;
@@ -14,12 +16,16 @@ impl Group<'_> {
     /// The default one may stand again among the others, as it does under upstream. There are none only while a
     /// member waits for its Secret.
     pub fn certificates(&self, port: u16) -> Result<Vec<Certificate>, Halt> {
-        let mut arns = self.included_on(port).flat_map(|member| &member.used.certificates);
+        let own = || self.included_on(port).filter(|member| !member.is_sibling);
+        let is_relied_on = own().any(|member| member.used.certificates.is_empty() && needs_one(member.used));
+        let of_group = self.included_on(port).find_map(|member| member.used.certificates.first());
+        let arns = own().flat_map(|member| &member.used.certificates).collect_vec();
+        let of_sibling = of_group.filter(|arn| is_relied_on && !arns.contains(arn));
+        let mut arns = of_sibling.into_iter().chain(arns);
         let is_awaited = self.included_on(port).any(|member| member.used.awaits_secret);
         let relies_on_live =
             |member: &Included| is_awaited && member.may_be_live && !member.used.awaits_secret;
-        let is_kept = self.excluded().any(|used| used.ports.contains_key(&port))
-            || self.included_on(port).any(relies_on_live);
+        let is_kept = self.excluded().any(|used| used.ports.contains_key(&port)) || own().any(relies_on_live);
         let live =
             self.live_listener(port).filter(|_| is_kept).and_then(|live| live.spec.certificates.first());
         match arns.next().or(live.map(|certificate| &certificate.arn)) {
@@ -28,9 +34,7 @@ impl Group<'_> {
                 .chain(arns.unique())
                 .map(|arn| Certificate { arn: arn.clone() })
                 .collect()),
-            None if is_awaited && !self.included_on(port).any(|member| needs_one(member.used)) => {
-                Ok(Vec::new())
-            }
+            None if is_awaited && !own().any(|member| needs_one(member.used)) => Ok(Vec::new()),
             None => {
                 let fault = Fault::new(
                     format!("the HTTPS port {port} has no certificate"),
@@ -45,12 +49,19 @@ impl Group<'_> {
         }
     }
 
+    pub fn certificates_by_namespace(&self) -> BTreeMap<String, usize> {
+        let all = self
+            .own()
+            .flat_map(|member| member.used.certificates.iter().map(|arn| (member.namespace(), arn)));
+        all.unique().counts_by(|(namespace, _)| namespace.to_owned()).into_iter().collect()
+    }
+
     /// Warns of hosts that another member's certificate can take, by the included member's index.
     pub fn certificate_warnings(&self, settled: &Settled) -> Result<Vec<(usize, Problem)>, Needs> {
         let mut warnings = Vec::new();
         let listeners = settled.listeners.values().map(|one| &one.listener);
         for listener in listeners.filter(|one| one.protocol == Protocol::Https && !self.is_recall) {
-            let members = self.included_on(listener.port).collect_vec();
+            let members = self.included_on(listener.port).filter(|member| !member.is_sibling).collect_vec();
             let holders = members.iter().map(|member| holder(member)).collect_vec();
             for (at, fault) in overlap::warnings(self.context.facts, &holders)? {
                 let (member, field) = (members[at], Field::Path("spec.rules".to_owned()));

@@ -11,12 +11,15 @@ use itertools::Itertools;
 
 use super::agree::{Blame, Group, Halt, Included, Obstacle, Refused};
 use crate::ingress::draft::Draft;
+use crate::ingress::overflow::Standing;
 use crate::ingress::{Context, Contribution, Member};
 use crate::{Fault, ObjectKind, ObjectRef, Problem};
 
 /// A member, built alone.
 pub(super) struct Candidate<'a> {
     pub member: &'a Member<'a>,
+    /// Set if it is on another ALB of the group, and brings only its settings.
+    pub sibling: Option<Standing>,
     pub draft: Draft,
     pub is_sound: bool,
     /// Its draft differs from its last good version, or it has none.
@@ -43,6 +46,12 @@ pub(super) struct Verdict {
     moved_in: usize,
 }
 
+impl Verdict {
+    pub fn lacks_room(&self) -> bool {
+        self.version != Version::Current && matches!(self.obstacle, Some((Obstacle::Room, _)))
+    }
+}
+
 impl Candidate<'_> {
     /// The standings open to it, best first.
     fn versions(&self) -> impl Iterator<Item = Version> {
@@ -54,7 +63,7 @@ impl Candidate<'_> {
         self.versions().find(|next| *next > version).unwrap_or(Version::Absent)
     }
 
-    fn object(&self) -> ObjectRef {
+    pub fn object(&self) -> ObjectRef {
         ObjectRef::new(ObjectKind::Ingress, &self.member.ingress.metadata)
     }
 
@@ -62,7 +71,7 @@ impl Candidate<'_> {
     fn likeness(&self, obstacle: Obstacle) -> Option<String> {
         let own = &self.draft.contribution;
         let text = match obstacle {
-            _ if self.member.may_be_live => return None,
+            _ if self.member.may_be_live || self.sibling.is_some() => return None,
             Obstacle::Member(_) => return None,
             Obstacle::Room => serde_json::to_string(&(
                 own.ports.keys().collect_vec(),
@@ -71,6 +80,8 @@ impl Candidate<'_> {
                 own.tags.len(),
                 &own.certificates,
             )),
+            Obstacle::Allowance => serde_json::to_string(&(own.namespace(), &own.ports, own.routes.len())),
+            Obstacle::Tags => serde_json::to_string(&own.tags),
             Obstacle::Settings => {
                 let families: BTreeSet<_> =
                     own.targets.values().map(|one| one.group.ip_address_type).collect();
@@ -158,10 +169,16 @@ impl Candidates<'_> {
                 let is_in_vain = better == Version::Current
                     && match verdicts[index].obstacle {
                         Some((Obstacle::Member(other), since)) => verdicts[other].moved_in < since,
-                        Some((Obstacle::Room, since)) if since == *round => true,
-                        _ => [Obstacle::Room, Obstacle::Settings].into_iter().any(|kind| {
-                            candidate.likeness(kind).is_some_and(|like| hopeless.contains(&like))
-                        }),
+                        Some((Obstacle::Room | Obstacle::Tags | Obstacle::Allowance, since))
+                            if since == *round =>
+                        {
+                            true
+                        }
+                        _ => [Obstacle::Room, Obstacle::Tags, Obstacle::Allowance, Obstacle::Settings]
+                            .into_iter()
+                            .any(|kind| {
+                                candidate.likeness(kind).is_some_and(|like| hopeless.contains(&like))
+                            }),
                     };
                 if is_in_vain {
                     continue;
@@ -218,6 +235,10 @@ impl Candidates<'_> {
         for (index, (candidate, verdict)) in self.all.iter().zip(verdicts).enumerate() {
             let Candidate { member, draft, is_kept_out, .. } = candidate;
             let Member { ingress, last_good, may_be_live, .. } = **member;
+            // A sibling's record is with its own ALB. If that has applied this version, they are the same.
+            let last_good = last_good
+                .or((candidate.sibling == Some(Standing::Applied) && candidate.is_sound)
+                    .then_some(&draft.contribution));
             let (is_current, is_included) =
                 (verdict.version == Version::Current, verdict.version != Version::Absent);
             if is_included {
@@ -231,6 +252,7 @@ impl Candidates<'_> {
                     may_be_live,
                     is_current,
                     is_changed,
+                    is_sibling: candidate.sibling.is_some(),
                 });
             }
             if !is_current && (may_be_live || !is_kept_out) {
@@ -243,6 +265,7 @@ impl Candidates<'_> {
                     may_be_live,
                     is_included,
                     is_kept_out,
+                    is_sibling: candidate.sibling.is_some(),
                 });
             }
         }

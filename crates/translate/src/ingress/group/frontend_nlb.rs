@@ -81,9 +81,11 @@ impl<'a> Group<'a> {
         let mappings = self.context.live_load_balancer(FRONTEND_NLB_ID).map(|live| &live.spec.subnets);
         let live_allocations: Vec<_> =
             mappings.into_iter().flatten().filter_map(|one| one.allocation_id.clone()).collect();
+        // An Elastic IP fits only one NLB.
+        let is_first = self.context.further_number().is_none();
         let allocations = self.agree(
             keys::NLB_EIP_ALLOCATIONS,
-            |used| used.frontend_nlb.allocations.as_deref().map(AnyOrder),
+            |used| used.frontend_nlb.allocations.as_deref().filter(|_| is_first).map(AnyOrder),
             |allocations| *allocations == AnyOrder(&live_allocations),
         )?;
         let allocations = allocations.map_or(&[][..], |allocations| allocations.0);

@@ -61,7 +61,12 @@ impl<'a> Group<'a> {
         ssl_redirect: Option<u16>,
         managed: Option<IpAddressType>,
     ) -> Result<BTreeMap<u16, SettledListener>, Halt> {
-        let ports: BTreeSet<_> = self.included.iter().flat_map(|member| member.used.ports.keys()).collect();
+        let mut ports: BTreeSet<_> = self.own().flat_map(|member| member.used.ports.keys()).collect();
+        // A port that only redirects does so for every host of the group.
+        let of_all = self.included.iter().flat_map(|member| &member.used.ports);
+        ports.extend(
+            of_all.filter(|(_, port)| ssl_redirect.is_some() && !port.is_https).map(|(number, _)| number),
+        );
         let settle = |&port: &u16| {
             let listener = self.listener(port)?;
             if listener.protocol == Protocol::Https || ssl_redirect.is_none() {

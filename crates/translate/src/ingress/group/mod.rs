@@ -1,6 +1,7 @@
 //! The members' contributions to one model, with each member's faults kept to itself.
 
 mod agree;
+mod allowance;
 mod assemble;
 mod certificates;
 mod contain;
@@ -9,16 +10,20 @@ mod exposure;
 mod frontend_nlb;
 mod listeners;
 mod notices;
+mod ownership;
 mod placement;
 mod precedence;
 mod quota;
 mod restrictions;
 mod settle;
+mod siblings;
 mod stand_ins;
 mod stated;
 mod tenancy;
 mod unwatched;
 mod warnings;
+
+use std::collections::BTreeMap;
 
 use albatross_model::facts::Needs;
 use albatross_model::{Facts, Model, ObjectName, Observed, ResourceKey, ResourceKind, Settings, StackId};
@@ -27,6 +32,7 @@ use itertools::Itertools;
 use self::contain::{Candidate, Candidates, Version};
 use super::draft::{Draft, Restriction};
 use super::member::{self, Features};
+use super::sharing::Sharing;
 use super::{Context, ExistingListeners, GroupBuild, Member, MemberBuild, Outcome, policy};
 use crate::{Objects, Problem, Report, Stop, security_groups};
 
@@ -39,7 +45,7 @@ pub fn build_group(
     facts: &Facts,
     live: &Observed,
 ) -> Result<GroupBuild, Needs> {
-    build(Context { settings, stack, objects, facts, live, found: None }, members, false)
+    build((settings, stack, objects, facts, live), members, false)
 }
 
 /// The model that the members' last good versions gave, to hold against what is live.
@@ -51,11 +57,14 @@ pub fn recall_group(
     facts: &Facts,
     live: &Observed,
 ) -> Result<Option<Model>, Needs> {
-    Ok(build(Context { settings, stack, objects, facts, live, found: None }, members, true)?.model)
+    Ok(build((settings, stack, objects, facts, live), members, true)?.model)
 }
 
-fn build(context: Context, members: &[Member], is_recall: bool) -> Result<GroupBuild, Needs> {
-    let Context { settings, stack, objects, facts, live, .. } = context;
+fn build(
+    (settings, stack, objects, facts, live): (&Settings, &StackId, &dyn Objects, &Facts, &Observed),
+    members: &[Member],
+    is_recall: bool,
+) -> Result<GroupBuild, Needs> {
     let found = match ExistingListeners::of(stack, objects).map(|existing| existing.find(live)) {
         Some(Ok(found)) => Some(found),
         Some(Err(problem)) => return Ok(unbuilt(members, Some(*problem))),
@@ -63,13 +72,17 @@ fn build(context: Context, members: &[Member], is_recall: bool) -> Result<GroupB
         None if matches!(stack, StackId::Existing(_)) => return Ok(unbuilt(members, None)),
         None => None,
     };
-    let context = Context { found: found.as_ref(), ..context };
-    let candidates = Candidates { context, all: build_members(context, members, is_recall)?, is_recall };
+    let roster = &*objects.roster(stack).unwrap_or_default();
+    let members = roster.with_siblings(members);
+    let sharing = &Sharing::of(stack, objects, members.iter().map(|member| member.ingress));
+    let context = Context { settings, stack, objects, facts, live, found: found.as_ref(), roster, sharing };
+    let mut candidates = Candidates { context, all: build_members(context, &members, is_recall)?, is_recall };
+    candidates.wait_for_siblings();
     let mut verdicts = candidates.contain()?;
 
     let group = candidates.group(&verdicts);
     let mut build = GroupBuild::default();
-    let (mut warnings, mut notices) = (Vec::new(), Vec::new());
+    let (mut warnings, mut notices, mut arrivals) = (Vec::new(), Vec::new(), BTreeMap::new());
     if let Ok(Some(settled)) = group.settle() {
         let backend_group = settled.uses_backend_group().then(|| security_groups::backend(settings, facts));
         match backend_group.transpose() {
@@ -77,6 +90,11 @@ fn build(context: Context, members: &[Member], is_recall: bool) -> Result<GroupB
                 build.uses_backend_security_group = backend_group.is_some();
                 warnings = group.warnings(&settled);
                 warnings.extend(group.certificate_warnings(&settled)?);
+                warnings.extend(candidates.sibling_warnings(&verdicts));
+                let owners = group.host_owners();
+                warnings.extend(owners.warnings());
+                arrivals = owners.arrivals();
+                build.certificates = group.certificates_by_namespace();
                 let takings = group.takings(&settled, true);
                 notices = [takings.notices, group.notices(&settled)].concat();
                 build.stated = group.stated(&settled);
@@ -91,12 +109,25 @@ fn build(context: Context, members: &[Member], is_recall: bool) -> Result<GroupB
 
     let (mut warnings, mut notices) =
         (warnings.into_iter().into_group_map(), notices.into_iter().into_group_map());
-    for (index, (candidate, verdict)) in candidates.all.into_iter().zip(verdicts).enumerate() {
+    for (index, (mut candidate, mut verdict)) in candidates.all.into_iter().zip(verdicts).enumerate() {
+        let name = ObjectName::of(&candidate.member.ingress.metadata);
+        if candidate.sibling.is_some() {
+            build
+                .absent_siblings
+                .extend((verdict.version == Version::Absent && candidate.member.may_be_live).then_some(name));
+            continue;
+        }
+        let lacks_room = verdict.lacks_room();
+        if let Some((reason, seat)) =
+            verdict.reasons.first_mut().filter(|_| lacks_room).zip(roster.seats.get(&name))
+        {
+            reason.fix = format!("{}; or {}", seat.way_out(), reason.fix);
+        }
+        candidate.draft.contribution.arrivals = arrivals.remove(&index).unwrap_or_default();
         let mut problems = [verdict.reasons, candidate.problems].concat();
         problems.extend(warnings.remove(&index).into_iter().flatten());
         crate::certificates::drop_idle_waits(&mut problems);
         problems.sort_by_key(|problem| problem.severity);
-        let name = ObjectName::of(&candidate.member.ingress.metadata);
         if let Some(model) = build.model.as_mut().filter(|_| verdict.version == Version::Current) {
             for spec in candidate.draft.certificates {
                 let resource = ResourceKey::new(ResourceKind::Certificate, spec.key().id());
@@ -110,7 +141,7 @@ fn build(context: Context, members: &[Member], is_recall: bool) -> Result<GroupB
             Version::Absent => Outcome::Absent,
         };
         let notices = notices.remove(&index).unwrap_or_default();
-        build.members.insert(name, MemberBuild { outcome, problems, notices });
+        build.members.insert(name, MemberBuild { outcome, problems, notices, lacks_room });
     }
     Ok(build)
 }
@@ -120,7 +151,8 @@ fn unbuilt(members: &[Member], why: Option<Problem>) -> GroupBuild {
     let members = members.iter().map(|member| {
         let outcome = if member.last_good.is_some() { Outcome::LastGood } else { Outcome::Absent };
         let problems = member.held.clone().or_else(|| why.clone()).into_iter().collect();
-        (ObjectName::of(&member.ingress.metadata), MemberBuild { outcome, problems, notices: Vec::new() })
+        let built = MemberBuild { outcome, problems, notices: Vec::new(), lacks_room: false };
+        (ObjectName::of(&member.ingress.metadata), built)
     });
     let is_waiting = why.as_ref().is_some_and(|problem| !problem.is_refusal());
     GroupBuild { members: members.collect(), is_waiting, ..GroupBuild::default() }
@@ -132,10 +164,11 @@ fn build_members<'a>(
     is_recall: bool,
 ) -> Result<Vec<Candidate<'a>>, Needs> {
     let features = Features::of(members, context.objects, context.settings);
-    let breaches = policy::check(context.settings, context.stack, context.objects, members);
+    let breaches = policy::check(context.settings, context.stack, context.objects, context.sharing, members);
     let (mut candidates, mut needs) = (Vec::new(), Needs::new());
-    for (member, breach) in members.iter().zip(breaches) {
-        let report = Report::default();
+    for (index, (member, breach)) in members.iter().zip(breaches).enumerate() {
+        let (report, sibling) =
+            (Report::default(), context.roster.siblings.get(index).map(|one| one.standing));
         let is_kept_out = breach.as_ref().is_some_and(Problem::is_refusal);
         breach.into_iter().for_each(|problem| report.add(problem));
         // One that only waits its turn, or for its move to end, has no word beyond its last good version.
@@ -143,18 +176,28 @@ fn build_members<'a>(
             member.last_good.is_some() && member.held.as_ref().is_some_and(|why| !why.is_refusal());
         let mut draft = match only_waits {
             true => Draft::default(),
+            false if sibling.is_some() => member::build_sibling(context, &features, member, &report),
             false => member::build(context, &features, member, &report),
         };
         if is_kept_out {
             // Its live rules may be behind its class's sources only, and must stay behind them.
             draft.unreadable.insert(Restriction::Sources);
         }
-        let is_sound = report.is_sound() && member.held.is_none() && !is_recall;
+        let counts = sibling.map_or(!is_recall, |standing| standing.counts(context.live_alb().is_some()));
+        let is_sound = report.is_sound() && member.held.is_none() && counts;
         let is_changed = member.last_good != Some(&draft.contribution);
         match report.finish() {
             Ok(problems) => {
                 let problems = member.held.clone().map_or(problems, |reason| vec![reason]);
-                candidates.push(Candidate { member, draft, is_sound, is_changed, is_kept_out, problems });
+                candidates.push(Candidate {
+                    member,
+                    sibling,
+                    draft,
+                    is_sound,
+                    is_changed,
+                    is_kept_out,
+                    problems,
+                });
             }
             Err(more) => needs.extend(more),
         }

@@ -12,8 +12,7 @@ use crate::ingress::{Contribution, keys};
 use crate::tags::MAX_TAGS;
 use crate::{Fault, Field, Problem, quotas};
 
-/// AWS does not raise this quota.
-const MAX_TARGET_GROUPS: usize = 100;
+const MAX_TARGET_GROUPS: usize = Quota::TargetGroups.by_default();
 
 type Complaint = (Field, Fault);
 
@@ -40,7 +39,7 @@ impl<'a> Group<'a> {
         if self.context.found.is_some() || self.is_recall {
             return Ok(());
         }
-        let (alb, all) = (LoadBalancerType::Application, || self.included.iter());
+        let (alb, all) = (LoadBalancerType::Application, || self.own());
         if let Some((most, fault)) = self.bound(Quota::Listeners(alb), settled.listeners.len())? {
             let wants = all().map(|member| (member, member.used.ports.keys().collect()));
             self.share_out(wants.collect(), |good| good.ports.len(), most, fault)?;
@@ -86,8 +85,7 @@ impl<'a> Group<'a> {
 
     /// Warns the last member that has changed of each assumed quota that the model exceeds.
     pub fn quota_warnings(&self, model: &Model) -> Vec<(usize, Problem)> {
-        let Some(member) =
-            self.included.iter().rfind(|member| member.is_changed && model.existing_alb.is_none())
+        let Some(member) = self.own().rfind(|member| member.is_changed && model.existing_alb.is_none())
         else {
             return Vec::new();
         };
@@ -106,12 +104,12 @@ impl<'a> Group<'a> {
         let cause =
             format!("with its tags the ALB would have more than the {MAX_TAGS} that there is room for");
         let fault = (annotation(&keys::TAGS), Fault::new(cause, "remove some"));
-        self.share_out(
-            wants.collect(),
-            |good| own(good).count(),
-            MAX_TAGS.saturating_sub(defaults.len()),
-            fault,
-        )
+        let room = MAX_TAGS.saturating_sub(defaults.len());
+        let mut shared_out = self.share_out(wants.collect(), |good| own(good).count(), room, fault);
+        if let Err(Halt::Clash(clash)) = &mut shared_out {
+            clash.iter_mut().for_each(|blame| blame.obstacle = Obstacle::Tags);
+        }
+        shared_out
     }
 
     /// Gives room first to the included members that have not grown, then to the others in the group's order, and
@@ -153,7 +151,7 @@ impl<'a> Group<'a> {
 
 fn field_of(quota: Quota) -> Field {
     match quota {
-        Quota::Rules => Field::Path("spec.rules".to_owned()),
+        Quota::Rules | Quota::TargetGroups | Quota::Targets => Field::Path("spec.rules".to_owned()),
         Quota::Listeners(_) => annotation(&keys::LISTEN_PORTS),
         Quota::Certificates(_) => annotation(&keys::CERTIFICATE_ARN),
         Quota::InboundRules => annotation(&keys::INBOUND_CIDRS),

@@ -92,13 +92,17 @@ enum SubnetChoice<'a> {
 impl<'a> Group<'a> {
     /// Unset if no member takes part.
     pub fn settle(&self) -> Result<Option<Settled>, Halt> {
-        let Some(first) = self.included.first() else { return Ok(None) };
+        let Some(first) = self.included.first().filter(|_| self.own().next().is_some()) else {
+            return Ok(None);
+        };
+        self.check_hosts()?;
         let settled = match self.context.found {
             Some(found) => self.settle_on_existing(found)?,
             None => self.settle_as_owners(&first.used.class)?,
         };
         self.check_target_ids(&settled)?;
         self.check_address_families(&settled)?;
+        self.check_allowance(&settled)?;
         self.check_target_quota(&settled)?;
         self.check_account_quotas(&settled)?;
         self.check_exposure(&settled)?;
@@ -152,12 +156,10 @@ impl<'a> Group<'a> {
         let scheme = self.scheme()?.unwrap_or(settings.default_scheme);
         let name = self.agree(
             keys::LOAD_BALANCER_NAME,
-            |used| used.alb.name.as_ref(),
-            |name| is_live(&|now| now.name == **name),
+            |used| Some(numbered(used.alb.name.as_ref()?, self.context.further_number())),
+            |name| is_live(&|now| now.name == *name),
         )?;
-        let name = name
-            .cloned()
-            .unwrap_or_else(|| names::for_stack(stack, &[&settings.cluster_name, stack, &scheme]));
+        let name = name.unwrap_or_else(|| names::for_stack(stack, &[&settings.cluster_name, stack, &scheme]));
         let mut alb = LoadBalancer::new(name, LoadBalancerType::Application, scheme);
 
         let address_type = self.agree(
@@ -333,6 +335,12 @@ impl<'a> Group<'a> {
             Some(member.blame(problem, Obstacle::Settings))
         }))
     }
+}
+
+/// The name of a group's further ALB. The number must be within the 28 characters that a frontend NLB's name takes of it.
+fn numbered(name: &str, number: Option<u16>) -> String {
+    let Some(suffix) = number.map(|number| format!("-{number}")) else { return name.to_owned() };
+    name.chars().take(28 - suffix.len()).chain(suffix.chars()).collect()
 }
 
 pub(super) fn has_security_groups(live: &LoadBalancer, ids: &[String]) -> bool {

@@ -70,8 +70,10 @@ impl<'a> Group<'a> {
     }
 
     pub fn holders(&self) -> impl Iterator<Item = Holder<'_, 'a>> {
-        let included = self.included.iter().filter(|member| member.may_be_live).map(Holder::Included);
-        included.chain(self.refused.iter().filter(|one| one.is_unrecorded()).map(Holder::Unrecorded))
+        let included = self.own().filter(|member| member.may_be_live).map(Holder::Included);
+        included.chain(
+            self.refused.iter().filter(|one| one.is_unrecorded() && !one.is_sibling).map(Holder::Unrecorded),
+        )
     }
 
     /// Notices take a search of their own, which settling does without.

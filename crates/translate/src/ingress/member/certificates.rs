@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use albatross_api::IngressClassParamsSpec;
-use albatross_model::{CertificateSpec, Discovery, Gate, Issuance, ObjectName, Settings};
+use albatross_model::facts::{Missing, Needs};
+use albatross_model::{CertificateSpec, Discovery, Facts, Gate, Issuance, ObjectName, Settings};
 use itertools::Itertools;
 use k8s_openapi::api::networking::v1::{Ingress, IngressTLS};
 
@@ -13,7 +14,7 @@ use crate::certificates::discovery;
 use crate::certificates::managed::{Gathered, Need, secret_does_not_cover};
 use crate::controls::{CERTIFICATE_DISCOVERY, IMPORT_TLS};
 use crate::ingress::contribution::Contribution;
-use crate::ingress::{class, keys};
+use crate::ingress::{Member, class, keys};
 use crate::{Fault, ObjectKind, Objects, Place, Report};
 
 /// Each Secret takes a watch. An ALB holds 25 certificates unless its quota is raised.
@@ -60,11 +61,56 @@ pub(super) fn asks_for_issuance(own: &Annotations, settings: &Settings) -> bool 
         && own.or_default(&keys::CREATE_CERTIFICATE) == Some(true)
 }
 
+/// What tells apart the certificates that a member with an HTTPS port is likely to bring. No Secret is read for it.
+pub(in crate::ingress) fn expected(
+    own: &Annotations,
+    member: &Member,
+    objects: &dyn Objects,
+    settings: &Settings,
+    facts: &Facts,
+) -> Result<BTreeSet<String>, Needs> {
+    let (ingress, name) = (member.ingress, &own.object.name);
+    let of_class = member.params.and_then(|params| non_empty(&params.spec.certificate_arn));
+    if let Some(named) = of_class.or_else(|| own.get(&keys::CERTIFICATE_ARN)).filter(|arns| !arns.is_empty())
+    {
+        return Ok(named.into_iter().collect());
+    }
+    if asks_for_issuance(own, settings) {
+        return Ok([format!("issued for {name}")].into());
+    }
+    let imported = || secrets(ingress).map(|(.., secret)| format!("Secret {}/{secret}", name.namespace));
+    if asks_for_import(ingress, objects) {
+        return Ok(imported().collect());
+    }
+    let asked = own_or_class(ingress, objects, own.report, &CERTIFICATE_DISCOVERY);
+    let discovery = asked.map_or(settings.certificate_discovery, |(discovery, _)| discovery);
+    let of_rules =
+        ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten()).flat_map(|rule| &rule.host);
+    let of_tls = ingress
+        .spec
+        .iter()
+        .flat_map(|spec| spec.tls.iter().flatten())
+        .flat_map(|tls| tls.hosts.iter().flatten());
+    let (mut found, mut is_short) = (BTreeSet::new(), false);
+    for host in of_rules.chain(of_tls).unique() {
+        match discovery::covering(facts, discovery, host) {
+            Err(Missing::Unanswered(query)) => return Err([query].into()),
+            Ok(arns) if !arns.is_empty() => found.extend(arns),
+            _ => is_short = true,
+        }
+    }
+    found.extend(imported().filter(|_| is_short && settings.import_tls_secrets));
+    Ok(found)
+}
+
 impl Builder<'_> {
+    pub(super) fn named_certificates(&self) -> Vec<String> {
+        self.class_or(non_empty(&self.class.certificate_arn), &keys::CERTIFICATE_ARN).unwrap_or_default()
+    }
+
     /// Returns those that the controller is to manage for it.
     pub(super) fn add_certificates(&self, built: &mut Contribution) -> Vec<CertificateSpec> {
-        let class = non_empty(&self.class.certificate_arn);
-        let named = self.class_or(class, &keys::CERTIFICATE_ARN).unwrap_or_default();
+        let named = self.named_certificates();
         let has_https = built.ports.values().any(|port| port.is_https);
         let import = own_or_class(self.ingress, self.context.objects, self.report, &IMPORT_TLS);
         let mut gathered = Gathered::default();

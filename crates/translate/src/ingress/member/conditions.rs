@@ -10,7 +10,10 @@ use crate::ingress::keys;
 use crate::ingress::syntax::{self, ConditionField};
 
 /// The annotation's conditions: none if it is absent, and unset if it is refused.
-pub(super) fn read(own: &Annotations, key: &Key<Json<Vec<syntax::Condition>>>) -> Option<Vec<Condition>> {
+pub(in crate::ingress) fn read(
+    own: &Annotations,
+    key: &Key<Json<Vec<syntax::Condition>>>,
+) -> Option<Vec<Condition>> {
     if !own.has(key) {
         return Some(Vec::new());
     }

@@ -25,12 +25,14 @@ use itertools::Itertools;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, Ingress, IngressServiceBackend, IngressSpec};
 use kube::ResourceExt;
 
+pub(super) use certificates::expected as expected_certificates;
+pub(super) use conditions::read as read_conditions;
 pub(super) use ports::listed as listed_ports;
 
 use super::contribution::{Contribution, Targets};
 use super::draft::{Draft, Restriction};
 use super::keys::{self, TABLE};
-use super::{CLASS_ANNOTATION, Class, Context, ExistingListeners, Member, class, classify, policy};
+use super::{CLASS_ANNOTATION, Class, Context, ExistingListeners, Member, class, classify, policy, sharing};
 use crate::annotations::{Annotations, Grammar, Key, Map};
 use crate::ingress::size;
 use crate::{Controls, Fault, ObjectKind, ObjectRef, Objects, Place, Problem, Report, Stop, tags};
@@ -85,9 +87,29 @@ impl Features {
 
 /// Builds as much of the contribution as can be built. It is whole only if `report` stays sound.
 pub(super) fn build(context: Context, features: &Features, member: &Member, report: &Report) -> Draft {
+    with_builder(context, features, member, report, |builder| builder.build())
+}
+
+/// Builds only what a member on another ALB of the group sets for all.
+pub(super) fn build_sibling(
+    context: Context,
+    features: &Features,
+    member: &Member,
+    report: &Report,
+) -> Draft {
+    with_builder(context, features, member, report, |builder| builder.build_shared())
+}
+
+fn with_builder(
+    context: Context,
+    features: &Features,
+    member: &Member,
+    report: &Report,
+    build: fn(Builder) -> Draft,
+) -> Draft {
     let (no_spec, no_params) = (IngressSpec::default(), IngressClassParams::default());
     let params = member.params.unwrap_or(&no_params);
-    Builder {
+    build(Builder {
         context,
         features,
         member,
@@ -103,8 +125,7 @@ pub(super) fn build(context: Context, features: &Features, member: &Member, repo
         seen_services: RefCell::default(),
         lacks_service: Cell::new(false),
         missing_actions: Cell::new(0),
-    }
-    .build()
+    })
 }
 
 /// The problems that show without a look at AWS or at the rest of the group.
@@ -132,8 +153,9 @@ pub fn lint(
     let (facts, live) =
         (Facts::default(), existing.as_ref().map(ExistingListeners::assumed).unwrap_or_default());
     let found = existing.and_then(|existing| existing.find(&live).ok());
+    let (roster, sharing, found) = (&Default::default(), &Default::default(), found.as_ref());
     let context =
-        Context { settings, stack: &stack, objects, facts: &facts, live: &live, found: found.as_ref() };
+        Context { settings, stack: &stack, objects, facts: &facts, live: &live, found, roster, sharing };
     let report = Report::default();
     policy::check_alone(settings, &stack, objects, &member)
         .into_iter()
@@ -204,15 +226,11 @@ impl Builder<'_> {
         self.refuse_overridden();
         self.own.warn_of_unknown(&TABLE);
         self.controls.problems.iter().for_each(|problem| self.report.add(problem.clone()));
+        sharing::class_problems(self.ingress, self.context.objects)
+            .into_iter()
+            .for_each(|it| self.report.add(it));
 
-        let is_group = matches!(self.context.stack, StackId::Group(_));
-        let mut built = Contribution {
-            ingress: self.own.object.name.to_string(),
-            order: self.own.take(&keys::GROUP_ORDER, class::order(&self.own)).unwrap_or_default(),
-            params: is_group.then(|| self.class_object.name.name.clone()),
-            tags: self.tags(None),
-            ..Contribution::default()
-        };
+        let mut built = self.begin();
         let mut certificates = Vec::new();
         if let Some(found) = self.context.found {
             built.ports = self.existing_ports(found);
@@ -239,6 +257,31 @@ impl Builder<'_> {
         targets.retain(|id, _| used.contains(id.as_str()));
         built.targets = targets;
         Draft { contribution: built, unreadable, guarded, certificates }
+    }
+
+    fn build_shared(self) -> Draft {
+        self.refuse_near_misses();
+        self.refuse_foreign_guards();
+        self.refuse_overridden();
+        let mut built = self.begin();
+        (built.alb, built.class) = (self.alb_settings(), self.class_settings());
+        self.add_ports(&mut built);
+        built.certificates.extend(self.named_certificates().into_iter().next());
+        built.frontend_nlb = self.nlb_settings(&built.ports);
+        self.refuse_void_sources(&built);
+        Draft { contribution: built, unreadable: self.unreadable_restrictions(), ..Draft::default() }
+    }
+
+    fn begin(&self) -> Contribution {
+        Contribution {
+            ingress: self.own.object.name.to_string(),
+            order: self.own.take(&keys::GROUP_ORDER, class::order(&self.own)).unwrap_or_default(),
+            params: self.context.stack.group().map(|_| self.class_object.name.name.clone()),
+            tags: self.tags(None),
+            // The group works these out, and they are no sign of an edit.
+            arrivals: self.member.last_good.map(|good| good.arrivals.clone()).unwrap_or_default(),
+            ..Contribution::default()
+        }
     }
 
     /// Counts `copies` of something that goes into the model, and tells whether there is room for more.

@@ -1,0 +1,170 @@
+//! What each ALB of a group took on at its last pass, and what became of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use albatross_model::ObjectName;
+use k8s_openapi::api::networking::v1::Ingress;
+
+use super::profile::Profile;
+use super::{Placement, Roster};
+use crate::ingress::hosts::Host;
+
+/// Losing it costs a pass or two, and moves no host.
+#[derive(Debug, Default)]
+pub struct History {
+    /// Each with the resource version that it is of.
+    profiles: BTreeMap<ObjectName, (String, Arc<Profile>)>,
+    judgements: BTreeMap<ObjectName, Judgement>,
+    turns: BTreeMap<u16, Turn>,
+    builds: usize,
+}
+
+/// What one ALB's build has made of its members. Those that are in neither set are refused.
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    pub accepted: BTreeSet<ObjectName>,
+    /// Refused only for lack of room.
+    pub crowded: BTreeSet<ObjectName>,
+    /// How many rules each member has in the model.
+    pub rules: BTreeMap<ObjectName, usize>,
+}
+
+/// What became of one version of a member.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Judgement {
+    digest: String,
+    /// The last ALB to judge it, if that refused it for something other than room.
+    pub refused_on: Option<u16>,
+    pub crowded_on: BTreeSet<u16>,
+}
+
+#[derive(Debug, Default)]
+struct Turn {
+    fingerprints: [u64; 2],
+    /// The members that it may deploy, each with whether a build has accepted that.
+    members: BTreeMap<ObjectName, (Arc<Profile>, bool)>,
+    rules: BTreeMap<ObjectName, usize>,
+}
+
+impl History {
+    /// Frees what an ALB's last pass took on and never built. Call it before the placement for its next pass.
+    pub fn begin(&mut self, alb: u16) {
+        self.turns.entry(alb).and_modify(|turn| turn.members.retain(|_, (_, is_accepted)| *is_accepted));
+    }
+
+    /// Reserves the members of a roster, with their hosts, for the pass that is about to build them.
+    pub fn take(&mut self, alb: u16, placement: &Placement) {
+        let (earlier, Some(roster)) =
+            (self.turns.remove(&alb).unwrap_or_default(), placement.rosters.get(&alb))
+        else {
+            return;
+        };
+        let members = roster.admitted(alb).map(|(name, seat)| {
+            let was_accepted =
+                earlier.members.get(name).is_some_and(|(old, is)| *is && old.digest == seat.profile.digest);
+            (name.clone(), (seat.profile.clone(), was_accepted))
+        });
+        let turn =
+            Turn { fingerprints: roster.fingerprints, members: members.collect(), rules: earlier.rules };
+        self.turns.insert(alb, turn);
+    }
+
+    pub fn report(&mut self, alb: u16, verdicts: Verdicts) {
+        let Some(turn) = self.turns.get_mut(&alb) else { return };
+        turn.members.retain(|name, (profile, is_accepted)| {
+            *is_accepted = verdicts.accepted.contains(name);
+            let earlier = self.judgements.remove(name).filter(|one| one.digest == profile.digest);
+            if !*is_accepted {
+                let mut judgement =
+                    Judgement { digest: profile.digest.clone(), ..earlier.unwrap_or_default() };
+                judgement.refused_on = (!verdicts.crowded.contains(name)).then_some(alb);
+                judgement.crowded_on.extend(judgement.refused_on.is_none().then_some(alb));
+                self.judgements.insert(name.clone(), judgement);
+            }
+            *is_accepted
+        });
+        turn.rules = verdicts.rules;
+    }
+
+    /// The ALBs whose roster is not the one that their last pass had. Ask only while no pass is running: what one
+    /// has reserved changes the others' rosters, and they would wake each other for ever.
+    pub fn outdated(&self, placement: &Placement) -> BTreeSet<u16> {
+        let differs = |number: &&u16| {
+            self.turns.get(number).map(|turn| turn.fingerprints)
+                != placement.rosters.get(number).map(|it| it.fingerprints)
+        };
+        self.turns.keys().chain(placement.rosters.keys()).filter(differs).copied().collect()
+    }
+
+    /// For a caller that builds one ALB at a time: the next to build, until the placement has come to rest. A build
+    /// changes little, so the bound is never met.
+    pub fn next_due(&mut self, placement: &Placement) -> Option<u16> {
+        self.builds += 1;
+        let is_built = |number: &u16| self.turns.contains_key(number);
+        let next = self.outdated(placement).into_iter().min_by_key(is_built);
+        next.filter(|_| self.builds <= 8 * (placement.rosters.len() + 1))
+            .inspect(|next| self.take(*next, placement))
+    }
+
+    /// The ALBs that must not wait until no pass is running: they have a new member to try, or the group's settings have changed.
+    pub fn urgent(&self, placement: &Placement) -> BTreeSet<u16> {
+        let has_news = |(number, roster): &(&u16, &Arc<Roster>)| {
+            let turn = self.turns.get(number);
+            let is_taken = |name| turn.is_some_and(|turn| turn.members.contains_key(name));
+            turn.is_some_and(|turn| turn.fingerprints[0] != roster.fingerprints[0])
+                || roster.admitted(**number).any(|(name, seat)| seat.is_untried && !is_taken(name))
+        };
+        placement.rosters.iter().filter(has_news).map(|(number, _)| *number).collect()
+    }
+
+    /// Whether some member was refused, or waits. A pass that ends may then change the placement.
+    pub fn is_unsettled(&self, placement: &Placement) -> bool {
+        !self.judgements.is_empty()
+            || !self.outdated(placement).is_empty()
+            || placement.rosters.values().any(|it| it.has_waiting())
+    }
+
+    pub(super) fn profile(&mut self, name: &ObjectName, ingress: &Ingress) -> Arc<Profile> {
+        let Some(version) = &ingress.metadata.resource_version else { return Arc::new(Profile::of(ingress)) };
+        match self.profiles.get(name) {
+            Some((known, profile)) if known == version => profile.clone(),
+            _ => {
+                let profile = Arc::new(Profile::of(ingress));
+                self.profiles.insert(name.clone(), (version.clone(), profile.clone()));
+                profile
+            }
+        }
+    }
+
+    pub(super) fn keep_only(&mut self, names: &BTreeSet<&ObjectName>) {
+        self.profiles.retain(|name, _| names.contains(name));
+        self.judgements.retain(|name, _| names.contains(name));
+    }
+
+    pub(super) fn judgement(&self, name: &ObjectName, profile: &Profile) -> Judgement {
+        self.judgements.get(name).filter(|one| one.digest == profile.digest).cloned().unwrap_or_default()
+    }
+
+    /// The ALBs that have taken a member on, each with whether it has accepted it.
+    pub(super) fn takers<'a>(
+        &'a self,
+        name: &'a ObjectName,
+        profile: &'a Profile,
+    ) -> impl Iterator<Item = (u16, bool)> {
+        self.turns.iter().filter_map(move |(number, turn)| {
+            let (_, is_accepted) = turn.members.get(name).filter(|(taken, _)| taken.uid == profile.uid)?;
+            Some((*number, *is_accepted))
+        })
+    }
+
+    pub(super) fn reserved_hosts(&self) -> impl Iterator<Item = (u16, &Host)> {
+        let members =
+            self.turns.iter().flat_map(|(number, turn)| turn.members.values().map(|(one, _)| (*number, one)));
+        members.flat_map(|(number, profile)| profile.hosts.iter().map(move |host| (number, host)))
+    }
+
+    pub(super) fn rules_of(&self, name: &ObjectName) -> usize {
+        self.turns.values().filter_map(|turn| turn.rules.get(name)).copied().max().unwrap_or_default()
+    }
+}

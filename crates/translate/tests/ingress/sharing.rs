@@ -1,0 +1,126 @@
+//! The limit on a namespace's rules, reserved settings, and mistakes in a class's annotations.
+
+use serde_json::{Value, json};
+
+use crate::scene::*;
+
+fn paths(count: usize) -> [Value; 1] {
+    let paths: Vec<_> = (0..count).map(|index| format!("Exact /{index} web")).collect();
+    [rule("", &paths.iter().map(String::as_str).collect::<Vec<_>>())]
+}
+
+fn on(host: &str, count: usize) -> [Value; 1] {
+    let [mut rule] = paths(count);
+    rule["host"] = format!("{host}.example.com").into();
+    [rule]
+}
+
+#[test]
+fn a_namespace_is_refused_rules_past_its_limit_and_keeps_those_that_it_has() {
+    let mut scene = Scene::new();
+    scene
+        .term("alb", "namespace-rule-limit", "5")
+        .routed("b", &[], &on("b", 3))
+        .routed("dev/a", &[], &on("dev", 5))
+        .deploy()
+        .assert_clean();
+    scene.routed("a", &[], &on("a", 3)).routed("c", &[], &on("c", 2));
+    let built = scene.deploy();
+    built.assert_refused("a", "namespace shop would have more than its 5 rules");
+    assert_eq!(built.outcomes(), "dev/a=current a=absent b=current c=current");
+
+    let two_ports = [("listen-ports", r#"[{"HTTP":80},{"HTTP":81}]"#)];
+    scene.routed("c", &two_ports, &on("c", 2)).build().assert_refused("c", "its 5 rules");
+    scene.routed("c", &[], &on("c", 2)).term("alb", "namespace-rule-limit", "1").records.clear();
+    assert_eq!(scene.deploy().outcomes(), "dev/a=current a=absent b=current c=current");
+    assert!(scene.routed("b", &[], &on("renamed", 3)).build().outcomes().contains("b=current"));
+}
+
+fn reserved() -> Scene {
+    let listeners = json!([{"port": 8443, "protocol": "HTTPS"}]);
+    let params = json!({"group": {"name": "edge"}, "scheme": "internal", "tags": [{"key": "cost", "value": "web"}], "listeners": listeners});
+    let mut scene = Scene::new();
+    scene
+        .class("alb", Some(params))
+        .term("alb", "reserve-group-settings", "true")
+        .ingress("base", &[])
+        .deploy();
+    scene
+}
+
+#[test]
+fn where_settings_are_reserved_a_member_sets_only_its_own() {
+    for pair in [
+        ("inbound-cidrs", "192.0.2.0/24"),
+        ("security-groups", "sg-1"),
+        ("ssl-redirect", "443"),
+        ("load-balancer-attributes", "idle_timeout.timeout_seconds=1"),
+        ("listener-attributes.HTTP-80", "routing.http.response.server.enabled=false"),
+        ("tags", "cost=web,team=shop"),
+        ("wafv2-acl-arn", "none"),
+        ("enable-frontend-nlb", "true"),
+        ("listen-ports", r#"[{"HTTP":443}]"#),
+        ("listen-ports", r#"[{"HTTP":8080}]"#),
+    ] {
+        let mut scene = reserved();
+        let before = scene.build().json;
+        let built = scene.ingress("a", &[pair]).build();
+        built.assert_refused("a", pair.0);
+        built.assert_refused("a", "IngressClass alb has albatross/reserve-group-settings");
+        assert_eq!(built.json, before, "{pair:?}");
+    }
+    reserved()
+        .specified("a", &[], json!({"defaultBackend": backend("web")}))
+        .build()
+        .assert_refused("a", "spec.defaultBackend");
+
+    let ports = ("listen-ports", r#"[{"HTTP":80},{"HTTPS":443},{"HTTPS":8443}]"#);
+    let own = [("scheme", "internal"), ("tags", "cost=web"), ("healthcheck-path", "/ok"), ports, HTTPS];
+    reserved().ingress("a", &own).build().assert_clean();
+}
+
+#[test]
+fn another_class_or_the_old_annotation_gets_round_no_term() {
+    for class in [json!("other"), json!(null)] {
+        let by_annotation = [("kubernetes.io/ingress.class", "alb")];
+        let pairs = if class.is_null() { &by_annotation[..] } else { &[] };
+        let spec = json!({"ingressClassName": class, "rules": paths(3)});
+        let mut scene = reserved();
+        scene.settings.enforce_class_policy = false;
+        scene.class("other", None).specified("dev/a", pairs, spec);
+        scene.build().assert_refused("dev/a", "reserved for IngressClass alb");
+        scene.term("alb", "reserve-group-settings", "false").term("alb", "namespace-rule-limit", "2");
+        scene.build().assert_refused("dev/a", "its 2 rules");
+    }
+}
+
+#[test]
+fn a_served_member_keeps_its_settings_when_they_become_reserved() {
+    let mut scene = Scene::with(&[("inbound-cidrs", "192.0.2.0/24")]);
+    let before = scene.ingress("b", &[]).deploy();
+    let after = scene.term("alb", "reserve-group-settings", "true").build();
+    assert_eq!((after.outcomes().as_str(), &after.json), ("a=last-good b=current", &before.json));
+}
+
+#[test]
+fn a_slip_in_a_term_fails_closed_and_is_reported() {
+    for (name, value, refusal, warning) in [
+        ("host-ownership", "yes", "belongs to namespace shop", "the cautious value"),
+        ("host-ownershp", "true", "belongs to namespace shop", "write albatross/host-ownership"),
+        ("namespace-rule-limit", "ten", "its 0 rules", "the cautious value"),
+        ("namespace-rules-limit", "10", "its 0 rules", "write albatross/namespace-rule-limit"),
+        ("reserve-group-setting", "true", "affects every member", "write albatross/reserve-group-settings"),
+    ] {
+        let mut scene = Scene::new();
+        scene.routed("a", &[], &on("a", 1)).deploy();
+        let built = scene
+            .term("alb", name, value)
+            .routed("dev/b", &[("tags", "a=b")], &[rule("a.example.com", &["Exact /b web"])])
+            .build();
+        built.assert_refused("dev/b", refusal);
+        built.assert_warned("a", warning);
+    }
+    Scene::with(&[("albatross/host-ownership", "true")])
+        .build()
+        .assert_warned("a", "set it on the IngressClass");
+}

@@ -1,0 +1,81 @@
+//! The terms that keep namespaces apart.
+
+use super::*;
+
+#[tokio::test]
+async fn a_path_under_anothers_host_is_refused_until_it_is_shared() {
+    let world = World::new().await;
+    world.teams(&[("host-ownership", "true")]).await;
+    world.namespace("blog").await;
+    world.apply(App::new("login").namespace("blog")).await;
+    let alb = world.join(member("pay").rule(&host("pay"), "Prefix", "/", "web")).await;
+    world.apply(member("login").namespace("blog").rule(&host("pay"), "Prefix", "/login", "login")).await;
+    world
+        .warning("ingress/blog/login", "have blog added to albatross/share-hosts-with on Ingress default/pay")
+        .await;
+    world.serves(&alb, &url("pay", "/login"), "web").await;
+
+    world.annotate("ingress/pay", "albatross/share-hosts-with", Some("blog")).await;
+    world.serves(&alb, &url("pay", "/login"), "login").await;
+    world.annotate("ingress/pay", "albatross/share-hosts-with", None).await;
+    world.warning("ingress/pay", "of Ingress blog/login is live").await;
+    world.warning("ingress/blog/login", "It stays because it is live").await;
+    world.second_pass_writes_nothing().await;
+}
+
+#[tokio::test]
+async fn a_namespaces_limit_counts_over_all_albs_also_when_they_are_built_at_once() {
+    let world = small_albs().without_webhooks().replicas(0).start().await;
+    world.teams(&[("overflow", "true"), ("namespace-rule-limit", "9")]).await;
+    world.team("blog").await;
+    for name in ["a", "b", "c", "d"] {
+        world.apply(site(name, 4)).await;
+    }
+    world.restart().await;
+    let served = async || {
+        let all =
+            world.list("ingresses").await.into_iter().filter(|one| one["metadata"]["namespace"] == "default");
+        let (served, refused): (Vec<_>, Vec<_>) = all.partition(|one| address(one).is_some());
+        let is_told = |one: &&Value| text(&current_status(one)["message"]).contains("its 9 rules");
+        (served.len() == 2 && refused.iter().filter(is_told).count() == 2).then_some(served)
+    };
+    let first = world.until("two to be served and two refused", served).await.remove(0);
+    world.settle().await;
+    world.albs(2).await;
+    world.join(site("news", 4).namespace("blog")).await;
+
+    world.delete(&name_of(&first)).await;
+    world.gone(&name_of(&first)).await;
+    world
+        .until("one more to be served", async || {
+            world.list("ingresses").await.iter().filter_map(address).count() == 3
+        })
+        .await;
+    world.second_pass_writes_nothing().await;
+}
+
+#[tokio::test]
+async fn where_settings_are_reserved_only_the_class_pauses_the_group_and_consents_for_it() {
+    let world = World::new().await;
+    world.teams(&[("reserve-group-settings", "true")]).await;
+    let alb = world.join(site("a", 1).annotation(CONSENT, "true")).await;
+    world.join(site("b", 1).annotation(CONSENT, "true")).await;
+    world.apply(site("a", 2).annotation(CONSENT, "true").annotation("albatross/paused", "true")).await;
+    world.warning("ingress/a", "while the rest of its group carries on").await;
+    world.join(site("b", 2).annotation(CONSENT, "true")).await;
+    world.answers(&alb, &url("a", "/1"), 404).await;
+
+    world.term("paused", "true").await;
+    world.warning("ingress/b", "remove the annotation albatross/paused from IngressClass teams").await;
+    let mark = world.aws.mark();
+    world.class("teams", json!({"group": {"name": "edge"}, "scheme": "internet-facing"})).await;
+    world.apply(site("a", 2).annotation(CONSENT, "true")).await;
+    world.settle().await;
+    world.wrote_nothing_since(mark);
+
+    world.term("paused", "false").await;
+    world.warning("ingress/b", "counts only on the IngressClass").await;
+    world.serves(&alb, &url("a", "/1"), "web").await;
+    world.term("allow-replacement", "true").await;
+    world.until("the replacement", async || world.hostname("ingress/b").await != alb).await;
+}
