@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use albatross_aws::{Aws, Inventory};
 use albatross_model::observed::LiveBinding;
-use albatross_model::{Model, Observed, ResourceKey, Settings, StackId};
+use albatross_model::{Model, ObjectName, Observed, ResourceKey, Settings, StackId};
 use albatross_plan::certificate::Claim;
 use albatross_plan::{Notice, Plan};
+use albatross_translate::Objects;
 use albatross_translate::ingress::DEFAULT_CLASS_ANNOTATION;
-use albatross_translate::ingress::overflow::{self, History, Verdicts};
+use albatross_translate::ingress::overflow::{self, History, Served, Verdicts};
 use albatross_translate::{ObjectKind, ObjectRef, Problem, Snapshot, Usage};
 use futures::future::join_all;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
@@ -66,6 +67,7 @@ pub struct StackPreview {
     pub creates_backend_group: bool,
     pub usage: Option<Usage>,
     verdicts: Verdicts,
+    served: BTreeMap<ObjectName, Arc<Served>>,
     options: deploy::Options,
     claim: Claim,
 }
@@ -180,8 +182,13 @@ impl Preview {
                 .await;
                 objects.set_placement(&group, &placed);
                 let Some(number) = history.next_due(&placed) else { break };
-                let built = self.decide(objects, &StackId::of_group(&group, number), Pause::Lifted).await?;
-                history.report(number, built.verdicts);
+                // An ALB that fails here does so again when it is previewed, and is reported then.
+                if let Ok(built) =
+                    self.decide(objects, &StackId::of_group(&group, number), Pause::Lifted).await
+                {
+                    history.report(number, built.verdicts);
+                    history.remember(number, built.served);
+                }
             }
         }
         Ok(())
@@ -239,6 +246,9 @@ impl Preview {
         let mut record = Record::default();
         if !owners.is_empty() {
             record = self.record(stack).await?;
+            if objects.roster(stack).is_some() {
+                preview.served = placement::served(&owners, &record);
+            }
             applied::mark_applied(&mut owners, stack, &preview.observed, &record);
             refused.extend(applied::remove_kept_out(&mut owners, (stack, view), &preview.observed, &record));
         }
@@ -260,7 +270,7 @@ impl Preview {
         let partition = partition(owners, stack, &self.settings, hostname.as_deref(), arrived);
         let is_deserted = partition.staying.is_empty() && watched_part(&self.settings, stack).is_none();
         if is_deserted || self.add_model(&mut preview, objects, stack, &partition, &mut record).await? {
-            self.add_ending(&mut preview, stack, &partition.leaving).await?;
+            self.add_ending(&mut preview, objects, stack, &partition.leaving).await?;
         }
         Ok(preview)
     }
@@ -331,10 +341,11 @@ impl Preview {
     async fn add_ending(
         &self,
         preview: &mut StackPreview,
+        objects: &Snapshot,
         stack: &StackId,
         leaving: &[Owner],
     ) -> Result<(), PassError> {
-        match ending(leaving, stack, &preview.observed)
+        match ending(leaving, stack, &preview.observed, objects)
             .model(&self.inventory, stack, &preview.observed)
             .await?
         {

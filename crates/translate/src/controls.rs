@@ -24,7 +24,7 @@ pub enum Address {
     FrontendNlb,
 }
 
-const OWNERS: &str = "Ingress, Service, Gateway";
+const OWNERS: &str = "Ingress, IngressClass, Service, Gateway";
 const MEMBERS: &str = "Ingress, IngressClass, Service, Gateway, route";
 
 annotation_table! {

@@ -145,3 +145,60 @@ async fn an_ingress_that_adds_a_host_of_another_alb_moves_there_with_consent_and
     assert_eq!(world.hostname("ingress/b").await, first);
     world.serves(&first, &url("b", "/0"), "web").await;
 }
+
+#[tokio::test]
+async fn a_move_that_cannot_finish_is_called_off_with_its_consent() {
+    let world = small_albs().aws(|aws| aws.quotas.load_balancers = 1).start().await;
+    let old = full_alb(&world, "0").await;
+    world.term("allow-replacement", "true").await;
+    world.apply(site("a", 3)).await;
+    let count =
+        async || world.object("ingress/blog/guest").await["metadata"]["finalizers"].as_array().unwrap().len();
+    world.until("the move to begin", async || count().await == 2).await;
+    world.term("allow-replacement", "false").await;
+    world.apply(member("guest").namespace("blog").rule(&host("a"), "Prefix", "/edited", "web")).await;
+    world.serves(&old, &url("a", "/edited"), "web").await;
+    world.join(site("a", 2)).await;
+    world.until("the other ALB to let go", async || count().await == 1).await;
+}
+
+#[tokio::test]
+async fn a_host_keeps_its_owner_and_its_guests_when_it_moves() {
+    let world = small_albs().start().await;
+    let terms = [("overflow", "true"), ("move-delay-seconds", "0"), ("host-ownership", "true")];
+    world.teams(&terms).await;
+    world.team("blog").await;
+    let share = "albatross/share-hosts-with";
+    let old = world.join(site("a", 2).annotation(share, "blog")).await;
+    world.join(site("b", 2)).await;
+    world.join(guest().annotation(share, "wiki")).await;
+    world.term("allow-replacement", "true").await;
+    world.apply(site("a", 3)).await;
+    world.until("the move", async || !whole_host_is_served(&world).await.contains(&old)).await;
+    world.answers(&old, &url("a", "/0"), 404).await;
+    world.apply(member("more").namespace("blog").rule(&host("a"), "Prefix", "/more", "web")).await;
+    world.warning("ingress/blog/more", "belongs to namespace default").await;
+}
+
+#[tokio::test]
+async fn a_newcomer_that_is_too_much_for_a_paused_alb_keeps_no_pass_busy() {
+    let world = small_albs().start().await;
+    full_alb(&world, "0").await;
+    world.apply(member("more").rule(&host("a"), "Prefix", "/more", "web")).await;
+    world.warning("ingress/more", "allow-replacement").await;
+    world.term("paused", "true").await;
+    world.warning("ingress/a", "paused").await;
+    world.settle().await;
+    let passes = async || {
+        world.metrics().await.sum("controller_runtime_reconcile_total", &[("controller", "ingress")])
+    };
+    let before = passes().await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(passes().await <= before + 2.0);
+
+    world.restart().await;
+    let used = async || {
+        world.metrics().await.sum("albatross_quota_used", &[("stack", "edge"), ("quota", "rules")]) == 5.0
+    };
+    world.until("the gauge of the paused ALB", used).await;
+}

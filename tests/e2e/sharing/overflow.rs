@@ -152,3 +152,14 @@ async fn a_quota_that_is_only_learnt_from_a_refusal_sends_the_newcomer_on() {
     world.serves(&second, &url("b", "/1"), "web").await;
     world.serves(&first, &url("a", "/2"), "web").await;
 }
+
+#[tokio::test]
+async fn an_edit_that_lacks_room_ties_no_newcomer_to_its_alb() {
+    let world = small_albs().start().await;
+    world.teams(&[("overflow", "true")]).await;
+    let first = world.join(site("a", 2)).await;
+    world.join(site("b", 2)).await;
+    world.apply(site("a", 3).rule("*.example.com", "Prefix", "/wide", "web")).await;
+    world.warning("ingress/a", "rules").await;
+    assert_ne!(world.join(site("c", 2)).await, first);
+}

@@ -79,3 +79,30 @@ async fn where_settings_are_reserved_only_the_class_pauses_the_group_and_consent
     world.term("allow-replacement", "true").await;
     world.until("the replacement", async || world.hostname("ingress/b").await != alb).await;
 }
+
+#[tokio::test]
+async fn a_member_that_changes_class_brings_neither_its_terms_nor_its_pause_to_the_group_that_it_leaves() {
+    let world = World::new().await;
+    world
+        .teams(&[("reserve-group-settings", "true"), ("namespace-rule-limit", "0"), ("paused", "true")])
+        .await;
+    let in_old = |name, paths| site(name, paths).class("alb").annotation("group.name", "old");
+    world.join(in_old("a", 1)).await;
+    world.join(in_old("b", 1)).await;
+    world.apply(site("a", 1)).await;
+    world.warning("ingress/a", "paused").await;
+    world.join(in_old("b", 2)).await;
+}
+
+#[tokio::test]
+async fn where_settings_are_reserved_only_the_class_retains_the_alb() {
+    let world = World::new().await;
+    world.teams(&[("reserve-group-settings", "true")]).await;
+    for (own, of_class, left) in [("retain", "delete", 0), ("delete", "retain", 1)] {
+        world.term("deletion-policy", of_class).await;
+        world.join(site("a", 1).annotation("albatross/deletion-policy", own)).await;
+        world.delete("ingress/a").await;
+        world.gone("ingress/a").await;
+        assert_eq!(world.aws.snapshot().load_balancers.len(), left);
+    }
+}

@@ -18,7 +18,7 @@ impl Contribution {
     /// Goes up whenever a stored contribution would be misread.
     pub const FORMAT: u32 = ingress::Contribution::FORMAT;
 
-    pub(super) fn of_ingress(&self) -> Option<&ingress::Contribution> {
+    pub fn of_ingress(&self) -> Option<&ingress::Contribution> {
         if let Self::Ingress(contribution) = self { Some(contribution) } else { None }
     }
 

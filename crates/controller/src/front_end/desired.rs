@@ -26,6 +26,8 @@ pub(crate) struct Desired {
     pub idle: BTreeSet<ObjectRef>,
     /// The members that are refused only because the load balancer is full.
     pub crowded: BTreeSet<ObjectRef>,
+    /// The members that are refused because one on another ALB of the group asks for something else.
+    pub disputing: BTreeSet<ObjectRef>,
     /// The served members on the group's other ALBs whose settings are not in the model.
     pub absent_siblings: Vec<ObjectName>,
     /// How many certificates each namespace brings, if the front end tells.
@@ -84,6 +86,7 @@ impl Desired {
         let mut verdicts = Verdicts {
             accepted: self.current.keys().chain(awaiting).map(|member| member.name.clone()).collect(),
             crowded: self.crowded.iter().map(|member| member.name.clone()).collect(),
+            disputing: self.disputing.iter().map(|member| member.name.clone()).collect(),
             ..Verdicts::default()
         };
         let of_rules = self.origins.iter().filter(|(resource, _)| resource.kind == ResourceKind::Rule);

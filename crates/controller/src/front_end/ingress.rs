@@ -103,12 +103,14 @@ impl FrontEnd for Ingresses {
             owners.add(stack, object, role, params);
         }
         let ingresses = owners.all.iter().filter_map(ingress_of);
-        let is_reserved =
-            stack.group().is_some() && !Sharing::of(stack, view.objects, ingresses).reserved_by.is_empty();
+        let reserved_by = stack
+            .group()
+            .map(|_| Sharing::of(stack, view.objects, ingresses).reserved_by)
+            .unwrap_or_default();
         for owner in &mut owners.all {
             let of_class =
                 ingress_of(owner).map(|one| ClassControls::of(one, view.objects)).unwrap_or_default();
-            owner.add_class_controls(of_class, is_reserved);
+            owner.add_class_controls(of_class, stack, &reserved_by);
         }
         owners
     }
@@ -302,6 +304,7 @@ fn desired(built: GroupBuild) -> Desired {
             Outcome::Absent => _ = desired.left_out.insert(id.clone()),
         }
         desired.crowded.extend(member.lacks_room.then(|| id.clone()));
+        desired.disputing.extend(member.disputes.then(|| id.clone()));
         desired.notices.extend((!member.notices.is_empty()).then(|| (id.clone(), member.notices)));
         desired.problems.insert(id, member.problems);
     }

@@ -1,11 +1,12 @@
 //! The owners of a stack: the objects that ask for it or hold its finalizer, each with its role.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
 use albatross_model::{DELETION_PROTECTION, ObjectName, StackId};
 use albatross_translate::ingress::sharing::ClassControls;
-use albatross_translate::{Controls, ObjectKind, ObjectRef, Problem};
+use albatross_translate::{Controls, DeletionPolicy, ObjectKind, ObjectRef, Problem};
 
 use super::Object;
 
@@ -31,10 +32,10 @@ pub(crate) struct Owner {
     /// Objects of two kinds can share a stack and a name, so members are keyed by both.
     pub id: ObjectRef,
     pub role: Role,
-    /// Its own, and the pause and the consent that its class gives.
+    /// Its own, with those that its class gives.
     pub controls: Controls,
     pub class_controls: ClassControls,
-    /// Only its class can pause its group, or consent for it.
+    /// Only its class can pause its group, retain it or consent for it.
     pub is_reserved: bool,
     /// The parameters of its class, if that class puts it in this stack.
     pub(super) params: Option<Arc<IngressClassParams>>,
@@ -99,15 +100,37 @@ impl Owner {
         self.is_applied && !self.is_kept_out && !self.object.is_dependent()
     }
 
-    pub fn add_class_controls(&mut self, of_class: ClassControls, is_reserved: bool) {
-        self.controls.paused |= of_class.paused_by.is_some();
+    /// `reserved_by` are the classes that reserve the settings of its group.
+    pub fn add_class_controls(
+        &mut self,
+        mut of_class: ClassControls,
+        stack: &StackId,
+        reserved_by: &BTreeSet<String>,
+    ) {
+        let destination = if let Role::Moved { to } = &self.role { to.as_ref() } else { None };
+        let changes_alb = destination.is_some_and(|to| to.is_in_group_of(stack));
+        // The class that it has now may be that of the stack which it goes to.
+        if destination.is_some() && !changes_alb {
+            (of_class.pauses, of_class.retains) = (false, false);
+        }
+        self.controls.paused |= of_class.pauses;
         self.controls.allow_replacement |= of_class.consents;
-        (self.class_controls, self.is_reserved) = (of_class, is_reserved);
+        self.is_reserved = !reserved_by.is_empty();
+        if !self.is_reserved || reserved_by.contains(&of_class.class) {
+            self.class_controls = of_class;
+        }
+        // Rules that were retained after a move would put their hosts on two ALBs.
+        if changes_alb || self.is_reserved {
+            self.controls.deletion_policy = DeletionPolicy::Delete;
+        }
+        if self.class_controls.retains && !changes_alb {
+            self.controls.deletion_policy = DeletionPolicy::Retain;
+        }
     }
 
     /// Whether it has a pause that can hold up more than itself.
     pub fn pauses_others(&self) -> bool {
-        self.controls.paused && (!self.is_reserved || self.class_controls.paused_by.is_some())
+        self.controls.paused && (!self.is_reserved || self.class_controls.pauses)
     }
 
     /// Whether it has a consent that can count for a change to the whole stack.
@@ -117,9 +140,13 @@ impl Owner {
 
     /// Where its pause is set.
     pub fn pause_source(&self) -> ObjectRef {
-        let class =
-            |name: &String| ObjectRef { kind: ObjectKind::IngressClass, name: ObjectName::new("", name) };
-        self.class_controls.paused_by.as_ref().map_or_else(|| self.id.clone(), class)
+        match self.class_controls.pauses {
+            true => ObjectRef {
+                kind: ObjectKind::IngressClass,
+                name: ObjectName::new("", &self.class_controls.class),
+            },
+            false => self.id.clone(),
+        }
     }
 
     pub fn uid(&self) -> &str {

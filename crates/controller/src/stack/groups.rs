@@ -1,11 +1,11 @@
 //! Gives each pass over one of a group's ALBs its roster. The ALBs' passes run side by side, and take turns only here.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use albatross_model::StackId;
+use albatross_model::{ObjectName, StackId};
 use albatross_runtime::blocking;
-use albatross_translate::ingress::overflow::{self, History, Placement, Verdicts};
+use albatross_translate::ingress::overflow::{self, History, Placement, Served, Verdicts};
 use parking_lot::Mutex;
 
 use super::Stacks;
@@ -28,6 +28,15 @@ struct State {
 pub(super) struct Turn {
     state: Arc<tokio::sync::Mutex<State>>,
     placement: Placement,
+}
+
+/// What a pass has found out for its group's placement.
+#[derive(Default)]
+pub(super) struct Results {
+    /// Unset if it built nothing.
+    pub verdicts: Option<Verdicts>,
+    /// Unset if it did not read the record.
+    pub served: Option<BTreeMap<ObjectName, Arc<Served>>>,
 }
 
 impl Stacks {
@@ -60,12 +69,13 @@ impl Stacks {
         placement::has_further_alb(group, inventory) || overflow::is_on(group, view.objects, view.settings)
     }
 
-    /// `verdicts` are unset if the pass built nothing. The last pass to end wakes the ALBs that are out of date.
-    pub(super) async fn end_turn(&self, stack: &StackId, turn: Turn, verdicts: Option<Verdicts>) {
+    /// The last pass to end wakes the ALBs that are out of date.
+    pub(super) async fn end_turn(&self, stack: &StackId, turn: Turn, Results { verdicts, served }: Results) {
         let Some((group, number)) = stack.group() else { return };
         self.context.cluster.placements.write().rosters.remove(stack);
         let mut state = turn.state.lock().await;
         verdicts.into_iter().for_each(|verdicts| state.history.report(number, verdicts));
+        served.into_iter().for_each(|served| state.history.remember(number, served));
         state.busy.remove(&number);
         state.needs_review |= state.history.is_unsettled(&turn.placement);
         if !state.busy.is_empty() {
@@ -80,7 +90,7 @@ impl Stacks {
             false => turn.placement,
         };
         state.needs_review = false;
-        let outdated = state.history.outdated(&placement);
+        let outdated = state.history.newly_outdated(&placement);
         let mut groups = self.groups.0.lock();
         // Another pass may be waiting for the lock, and then holds a third reference.
         if outdated.is_empty() && placement.rosters.is_empty() && Arc::strong_count(&turn.state) == 2 {

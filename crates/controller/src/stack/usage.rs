@@ -81,6 +81,10 @@ impl Usages {
         Self(all)
     }
 
+    pub fn has(&self, stack: &StackId) -> bool {
+        self.0.lock().contains_key(stack)
+    }
+
     pub fn set(&self, stack: &StackId, reading: Option<Reading>) {
         match reading {
             Some(reading) => self.0.lock().insert(stack.clone(), reading),

@@ -100,6 +100,8 @@ pub struct MemberBuild {
     pub notices: Vec<Problem>,
     /// It is refused only because the ALB is full.
     pub lacks_room: bool,
+    /// It is refused because a member on another ALB of the group asks for something else.
+    pub disputes: bool,
 }
 
 /// Which version of a member the model holds.

@@ -28,11 +28,11 @@ pub fn kept_out(
     members: &[Member],
 ) -> Vec<Option<Problem>> {
     let roster = objects.roster(stack).unwrap_or_default();
-    let all = roster.with_siblings(members);
+    let (all, siblings) = roster.with_siblings(members);
     let sharing = Sharing::of(stack, objects, all.iter().map(|member| member.ingress));
     check(settings, stack, objects, &sharing, &all)
         .into_iter()
-        .skip(roster.siblings.len())
+        .skip(siblings.len())
         .map(|found| found.filter(Problem::is_refusal))
         .collect()
 }

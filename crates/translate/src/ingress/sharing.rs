@@ -8,10 +8,12 @@ use albatross_model::StackId;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::ResourceExt;
 
-use super::{CLASS_ANNOTATION, DEFAULT_CLASS_ANNOTATION, class, existing};
+use super::{CLASS_ANNOTATION, DEFAULT_CLASS_ANNOTATION, GROUP_NAME_ANNOTATION, class, existing};
 use crate::annotations::spelling::key_distance;
 use crate::annotations::{Annotations, Key, annotation_table};
-use crate::{Controls, Fault, ObjectKind, Objects, Problem, Report, Severity, checks, controls};
+use crate::{
+    Controls, DeletionPolicy, Fault, ObjectKind, Objects, Problem, Report, Severity, checks, controls,
+};
 
 const CLASS: &str = "IngressClass";
 
@@ -61,21 +63,29 @@ impl Sharing {
         if !stack.is_shared() || !classes.iter().any(|one| has_own_annotations(one)) {
             return Self::default();
         }
+        let group_of = |one: &IngressClass| {
+            let params = class::params_of(one, objects).ok().flatten().filter(|_| class::is_ours(one))?;
+            Some(params.spec.group.as_ref()?.name.clone())
+        };
         let names_it = |one: &&Arc<IngressClass>| match stack.group() {
-            Some((name, _)) => {
-                let params = class::params_of(one, objects).ok().flatten().filter(|_| class::is_ours(one));
-                params
-                    .is_some_and(|params| params.spec.group.as_ref().is_some_and(|group| group.name == name))
-            }
+            Some((name, _)) => group_of(one).is_some_and(|group| group == name),
             None => *stack == StackId::Existing(one.name_any()),
         };
         let mut governing: Vec<_> = classes.iter().filter(names_it).collect();
-        if governing.is_empty() {
+        if let Some((name, _)) = stack.group().filter(|_| governing.is_empty()) {
             let is_served =
                 |one: &&Ingress| StackId::held_by(&one.metadata).any(|held| held.is_in_group_of(stack));
             let (served, others): (Vec<_>, Vec<_>) = members.into_iter().partition(is_served);
             let members = if served.is_empty() { others } else { served };
-            governing.extend(classes.iter().filter(|class| members.iter().any(|one| names(one, class))));
+            // One that is on its way to another group still holds the finalizer, and its new class has no say here.
+            let brings = |one: &Ingress, class: &IngressClass| {
+                let has_params = !one.annotations().contains_key(CLASS_ANNOTATION);
+                names(one, class)
+                    && one.annotations().get(GROUP_NAME_ANNOTATION).is_some_and(|group| group == name)
+                    && !(has_params && group_of(class).is_some())
+            };
+            let ours = classes.iter().filter(|class| class::is_ours(class));
+            governing.extend(ours.filter(|class| members.iter().any(|one| brings(one, class))));
         }
         governing.into_iter().map(|one| Self::read(one, &Report::default())).fold(Self::default(), Self::and)
     }
@@ -153,6 +163,11 @@ fn names(ingress: &Ingress, class: &IngressClass) -> bool {
 fn misspelt(class: &IngressClass, own: &Annotations) -> BTreeSet<&'static str> {
     let is_known =
         |key: &str| [&TABLE, &controls::TABLE, &existing::TABLE].iter().any(|it| it.row(key).is_some());
+    let is_for_ingresses =
+        |key: &&String| controls::TABLE.row(key).is_some_and(|row| !row.scope.contains(CLASS));
+    for key in class.annotations().keys().filter(is_for_ingresses) {
+        own.dismiss(key, Fault::new("it has no effect here", "set it on the Ingress"));
+    }
     let mut meant = BTreeSet::new();
     for (key, text) in class.annotations().iter().filter(|(key, _)| !is_known(key)) {
         let near = TABLE.rows.iter().filter_map(|row| Some((key_distance(key, row.key)?, row.key))).min();
@@ -175,12 +190,13 @@ fn misspelt(class: &IngressClass, own: &Annotations) -> BTreeSet<&'static str> {
     meant
 }
 
-/// The pause and the consent that an Ingress's class gives to each of its Ingresses.
+/// The pause, the consent and the deletion policy that an Ingress's class gives to each of its Ingresses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClassControls {
-    /// The class's name, if it pauses.
-    pub paused_by: Option<String>,
+    pub class: String,
+    pub pauses: bool,
     pub consents: bool,
+    pub retains: bool,
 }
 
 impl ClassControls {
@@ -188,7 +204,12 @@ impl ClassControls {
         let is_ours = |one: &Arc<IngressClass>| class::is_ours(one) || existing::is_such(one);
         let Some(class) = class::class_of(ingress, objects).filter(is_ours) else { return Self::default() };
         let controls = Controls::read(ObjectKind::IngressClass, &class.metadata);
-        Self { paused_by: controls.paused.then(|| class.name_any()), consents: controls.allow_replacement }
+        Self {
+            class: class.name_any(),
+            pauses: controls.paused,
+            consents: controls.allow_replacement,
+            retains: controls.deletion_policy == DeletionPolicy::Retain && class::is_ours(&class),
+        }
     }
 }
 

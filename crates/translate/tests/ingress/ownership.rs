@@ -30,8 +30,7 @@ fn owned(pairs: Pairs) -> Scene {
 
 #[test]
 fn a_rule_that_could_take_a_request_for_anothers_host_is_refused_however_it_is_written() {
-    let by_header =
-        json!([{"field": "http-header", "httpHeaderConfig": {"httpHeaderName": "Host", "values": [PAY]}}]);
+    let by_header = json!([{"field": "http-header", "httpHeaderConfig": {"httpHeaderName": "X-Team", "values": ["blog"]}}]);
     for (host, conditions, is_refused) in [
         (PAY, None, true),
         ("*.example.com", None, true),
@@ -240,4 +239,49 @@ fn in_seeded_histories_one_namespace_at_most_receives_each_hosts_requests_and_ke
         }
     }
     assert!(refused > 100 && served > 500, "{refused} refused, {served} served");
+}
+
+fn forget(scene: &mut Scene, member: &str) {
+    (_, _, _) = (scene.ingresses.remove(member), scene.records.remove(member), scene.served.remove(member));
+}
+
+#[test]
+fn renaming_an_ingress_makes_no_guest_an_owner_and_no_owner_a_guest() {
+    let mut scene = owned(&[(SHARE, "blog")]);
+    scene.routed("blog/login", &[], &site(PAY, "/login")).deploy();
+    scene.routed("pay", &[], &site(PAY, "/cart")).deploy();
+    forget(&mut scene, "blog/login");
+    let built = scene.routed("blog/again", &[(SHARE, "wiki")], &site(PAY, "/again")).build();
+    built.assert_refused("blog/again", "belongs to namespace shop");
+
+    let mut scene = owned(&[(SHARE, "blog")]);
+    scene.routed("blog/login", &[(SHARE, "wiki")], &site(PAY, "/login")).deploy();
+    forget(&mut scene, "pay");
+    let built = scene.routed("till", &[], &site(PAY, "/till")).deploy();
+    assert_eq!(built.outcomes(), "blog/login=current till=current");
+    scene.routed("blog/more", &[], &site(PAY, "/more")).build().assert_refused("blog/more", "namespace shop");
+}
+
+#[test]
+fn a_guest_that_inherits_a_host_is_not_displaced_by_a_later_one_that_has_no_record() {
+    let mut scene = owned(&[(SHARE, "blog")]);
+    scene.routed("blog/login", &[(SHARE, "wiki")], &site(PAY, "/login")).deploy();
+    forget(&mut scene, "pay");
+    scene.routed("wiki/help", &[(SHARE, "*")], &site(PAY, "/help")).deploy().assert_clean();
+    scene.records.remove("wiki/help");
+    scene
+        .routed("back", &[], &site(PAY, "/back"))
+        .build()
+        .assert_refused("back", "belongs to namespace blog");
+}
+
+#[test]
+fn a_rule_that_only_stays_cannot_be_copied_into_an_ingress_that_comes_earlier() {
+    let (mut scene, own) = (owned(&[(SHARE, "blog")]), rule("blog.example.com", &["Prefix / web"]));
+    let first = [("group.order", "-1000")];
+    scene.routed("blog/site", &first, std::slice::from_ref(&own));
+    scene.routed("blog/login", &[("group.order", "5")], &site(PAY, "/login")).deploy();
+    let [copy] = site(PAY, "/login");
+    scene.routed("pay", &[], &site(PAY, "/cart")).routed("blog/site", &first, &[own, copy]);
+    scene.build().assert_refused("blog/site", "belongs to namespace shop");
 }

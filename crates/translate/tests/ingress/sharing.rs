@@ -124,3 +124,38 @@ fn a_slip_in_a_term_fails_closed_and_is_reported() {
         .build()
         .assert_warned("a", "set it on the IngressClass");
 }
+
+#[test]
+fn neither_a_copied_manifest_nor_a_dropped_redirect_gets_round_the_limit() {
+    let mut scene = Scene::new();
+    scene.term("alb", "namespace-rule-limit", "3").routed("a", &[], &on("a", 3)).deploy();
+    for copy in ["copy", "dev/own"] {
+        scene.routed(copy, &[], &on("a", 3)).served.insert(copy.to_owned());
+    }
+    scene.routed("dev/more", &[("group.order", "-1")], &on("dev", 1));
+    let built = scene.build();
+    built.assert_refused("copy", "its 3 rules");
+    built.assert_refused("dev/own", "its 3 rules");
+
+    let mut scene = Scene::new();
+    let pairs = [BOTH_PORTS, HTTPS, ("ssl-redirect", "443")];
+    scene.term("alb", "namespace-rule-limit", "3").routed("a", &pairs, &on("a", 3)).deploy().assert_clean();
+    scene.routed("a", &pairs[..2], &on("a", 3)).build().assert_refused("a", "its 3 rules");
+}
+
+#[test]
+fn where_settings_are_reserved_an_early_order_does_not_make_a_certificate_the_default() {
+    let mut scene = reserved();
+    let before = scene.ingress("b", &[HTTPS]).deploy().at("443 /certificates");
+    let early = [("certificate-arn", "arn:other"), ("group.order", "-9")];
+    let after = scene.routed("a", &early, &on("a", 1)).deploy().at("443 /certificates");
+    assert_eq!((&after[0], after.as_array().map(Vec::len)), (&before[0], Some(2)));
+}
+
+#[test]
+fn an_annotation_for_ingresses_on_a_class_is_reported() {
+    Scene::with(&[])
+        .term("alb", "share-hosts-with", "dev")
+        .build()
+        .assert_warned("a", "set it on the Ingress");
+}

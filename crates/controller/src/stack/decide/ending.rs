@@ -1,9 +1,9 @@
 //! Decides what happens to a stack when its last owners leave: it is retained, protected or deleted.
 
 use albatross_aws::Inventory;
-use albatross_model::{Model, Observed, StackId, tags};
+use albatross_model::{DELETION_PROTECTION, Model, Observed, StackId, tags};
 use albatross_plan::preserve;
-use albatross_translate::DeletionPolicy;
+use albatross_translate::{DeletionPolicy, Objects};
 
 use super::desired::with_details;
 use super::partition::Partition;
@@ -17,16 +17,30 @@ pub(crate) enum Ending<'a> {
     Retain,
     /// These owners ask for deletion protection, so the load balancer stays and all owners keep their finalizers.
     Protected(Vec<&'a Owner>),
+    /// It is protected, and the group goes on without it. It loses its listeners, and waits for newcomers.
+    Emptied,
     Delete {
         /// An owner asks for protection to be off, so it is turned off in AWS first.
         lifts_protection: bool,
     },
 }
 
-pub(crate) fn ending<'a>(leaving: &'a [Owner], stack: &StackId, live: &Observed) -> Ending<'a> {
-    match live.load_balancers.is_empty() {
-        true => Ending::Delete { lifts_protection: false },
-        false => asked_for(leaving, stack),
+pub(crate) fn ending<'a>(
+    leaving: &'a [Owner],
+    stack: &StackId,
+    live: &Observed,
+    objects: &dyn Objects,
+) -> Ending<'a> {
+    if live.load_balancers.is_empty() {
+        return Ending::Delete { lifts_protection: false };
+    }
+    let group_goes_on = objects.roster(stack).is_some_and(|roster| roster.is_one_of_several);
+    let attributes = live.load_balancers.iter().filter_map(|one| one.attributes.as_ref());
+    let is_protected = attributes.filter_map(|all| all.get(DELETION_PROTECTION)).any(|value| value == "true");
+    match asked_for(leaving, stack) {
+        Ending::Protected(_) if group_goes_on => Ending::Emptied,
+        Ending::Delete { lifts_protection: false } if group_goes_on && is_protected => Ending::Emptied,
+        asked => asked,
     }
 }
 
@@ -86,6 +100,11 @@ impl Ending<'_> {
                 Some((retained(model), Options::for_live_model()))
             }
             Self::Protected(_) => None,
+            Self::Emptied => {
+                let Model { security_groups, load_balancers, .. } = preserve::model_of(stack, live);
+                let model = Model { security_groups, load_balancers, ..Model::empty(stack.clone()) };
+                Some((model, Options::for_live_model()))
+            }
             &Self::Delete { lifts_protection } => {
                 Some((Model::empty(stack.clone()), Options { lifts_protection, ..Options::deleting() }))
             }
@@ -119,6 +138,7 @@ mod tests {
     fn in_words(ending: &Ending) -> String {
         match ending {
             Ending::Retain => "retain".to_owned(),
+            Ending::Emptied => "empty".to_owned(),
             Ending::Protected(by) => format!("protected by {}", by.len()),
             Ending::Delete { lifts_protection: false } => "delete".to_owned(),
             Ending::Delete { lifts_protection: true } => "unprotect and delete".to_owned(),
@@ -127,6 +147,7 @@ mod tests {
 
     #[test]
     fn keeping_beats_deleting_and_only_those_that_steer_are_heard() {
+        let objects = &albatross_translate::Snapshot::default();
         let lone = StackId::Ingress(ObjectName::new("shop", "owner-0"));
         for (described, stack, wanted) in [
             ("deleting", group(), "delete"),
@@ -151,9 +172,13 @@ mod tests {
             ("deleting unapplied unprotects", lone, "unprotect and delete"),
         ] {
             let leaving = owners(described, &stack);
-            assert_eq!(in_words(&ending(&leaving, &stack, &with_an_alb())), wanted, "{described} in {stack}");
             assert_eq!(
-                in_words(&ending(&leaving, &stack, &Observed::default())),
+                in_words(&ending(&leaving, &stack, &with_an_alb(), objects)),
+                wanted,
+                "{described} in {stack}"
+            );
+            assert_eq!(
+                in_words(&ending(&leaving, &stack, &Observed::default(), objects)),
                 "delete",
                 "{described}, with no ALB"
             );

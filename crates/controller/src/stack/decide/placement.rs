@@ -1,16 +1,18 @@
 //! Places a group that may have several ALBs, from the cluster and from what is live on each.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use albatross_aws::{Error, Inventory, failed_answer};
 use albatross_model::facts::{Answer, Query};
-use albatross_model::{Facts, Observed, StackId};
+use albatross_model::{Facts, ObjectName, Observed, StackId};
 use albatross_runtime::blocking;
-use albatross_translate::ingress::overflow::{self, Group, History, Placement};
+use albatross_translate::ingress::overflow::{self, Group, History, Placement, Served};
 use futures::future::try_join_all;
 
 use crate::binding::Watches;
-use crate::front_end::View;
+use crate::front_end::{Owner, View};
+use crate::stack::record::Record;
 
 /// It makes no call, so that a group with one ALB does not wait for the whole account to be read.
 pub(crate) fn has_further_alb(group: &str, inventory: &Inventory) -> bool {
@@ -32,6 +34,15 @@ pub(crate) async fn observe(
         ))
     };
     Ok(try_join_all(numbers.map(observe)).await?.into_iter().collect())
+}
+
+/// The last good versions of a stack's owners.
+pub(crate) fn served(owners: &[Owner], record: &Record) -> BTreeMap<ObjectName, Arc<Served>> {
+    let served = |owner: &Owner| {
+        let good = record.last_good(owner.uid())?.of_ingress()?;
+        Some((owner.id.name.clone(), Arc::new(Served::of(owner.uid(), good))))
+    };
+    owners.iter().filter_map(served).collect()
 }
 
 /// A look-up that fails only makes the estimates rougher. Without `watches`, targets are not counted.

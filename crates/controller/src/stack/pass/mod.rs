@@ -36,6 +36,7 @@ use std::time::Duration;
 use albatross_api::status::State;
 use albatross_model::{Model, Observed, ResourceKey, StackId};
 use albatross_runtime::{Failure, Outcome, Priority, blocking, metrics};
+use albatross_translate::Objects;
 use albatross_translate::ingress::overflow::Verdicts;
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -48,7 +49,9 @@ use self::report::{Report, SentEvents};
 use super::decide::applied;
 use super::decide::lookup::Delay;
 use super::decide::partition::{Partition, partition};
+use super::decide::placement;
 use super::decide::unwatched::watched_part;
+use super::groups::Results;
 use super::record::{Packed, Reading, Record};
 use super::{Finding, PassError, Reconciler, Stacks, Wakeup};
 use crate::front_end::{FrontEnd, Object, Owner, address};
@@ -121,8 +124,7 @@ pub(super) struct Pass<'a> {
     again: Option<Duration>,
     /// A build has told the certificate controller what the stack needs.
     has_claimed: bool,
-    /// What became of the members, once they have been built.
-    verdicts: Option<Verdicts>,
+    results: Results,
 }
 
 impl<'a> Pass<'a> {
@@ -142,7 +144,7 @@ impl<'a> Pass<'a> {
             priority,
             again: None,
             has_claimed: false,
-            verdicts: None,
+            results: Results::default(),
         }
     }
 
@@ -173,7 +175,7 @@ impl<'a> Pass<'a> {
             }
         };
         if let Some(turn) = turn {
-            self.stacks.end_turn(self.stack, turn, self.verdicts.take()).await;
+            self.stacks.end_turn(self.stack, turn, std::mem::take(&mut self.results)).await;
         }
         self.listen_for_wakeups();
         let deferred_since = self.memory.deferred_since.take();
@@ -203,7 +205,9 @@ impl<'a> Pass<'a> {
             return Err(PassError::deferral());
         }
         let mut record = self.load_record(&owners, &live).await?;
+        let placed = self.context.cluster.roster(self.stack).map(|_| owners.clone());
         let result = self.act_on(owners, live, &mut record).await;
+        self.results.served = placed.map(|owners| placement::served(&owners, &record));
         self.keep_in_memory(&record);
         result
     }
@@ -220,10 +224,11 @@ impl<'a> Pass<'a> {
         });
         self.report_kept_out(&kept_out);
         if owners.is_empty() {
-            self.verdicts = Some(Verdicts::default());
+            self.results.verdicts = Some(Verdicts::default());
             return self.without_owners().await;
         }
         if self.report_pause(&owners) {
+            self.export_live_usage(&owners, &live).await;
             return self.keep_certificates().await;
         }
         let hostname = address::hostname(self.stack, &live);

@@ -89,8 +89,13 @@ impl Pass<'_> {
                 }
             };
             for member in here {
-                self.report
-                    .wait(&member.object, format!("waiting to move to ALB {}, since {why}", self.stack));
+                self.report.wait(
+                    &member.object,
+                    format!(
+                        "waiting to move to ALB {}, since {why}; taking the consent back calls the move off",
+                        self.stack
+                    ),
+                );
             }
             company.into_iter().flatten().for_each(|at| members[at].has_arrived = false);
         }

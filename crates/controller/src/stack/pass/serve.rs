@@ -1,10 +1,13 @@
 //! Runs the pass for a stack in which some owners stay: deploys it, reports the result, and releases the
 //! owners that have left.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use albatross_api::status::State;
 use albatross_model::Observed;
-use albatross_translate::ObjectRef;
+use albatross_plan::preserve;
 use albatross_translate::ingress::sharing::Sharing;
+use albatross_translate::{ObjectRef, Usage};
 use tokio::time::Instant;
 
 use super::blame::retry_delay;
@@ -14,7 +17,7 @@ use super::{Mark, Pass, Recheck};
 use crate::deploy;
 use crate::front_end::ingress::ingress_of;
 use crate::front_end::{Desired, Owner};
-use crate::stack::decide::desired::Sources;
+use crate::stack::decide::desired::{Sources, with_details};
 use crate::stack::decide::ending;
 use crate::stack::decide::lookup::{CertificateSource, Lookup};
 use crate::stack::decide::partition::Partition;
@@ -71,13 +74,13 @@ impl Pass<'_> {
         let partition = sources.partition;
         // While an owner is no member, its dependents are not looked for, and have not left.
         if !self.stack.has_dependents() || partition.staying.iter().any(Owner::is_member) {
-            let uids: std::collections::BTreeSet<_> = partition.owners().map(Owner::uid).collect();
+            let uids: BTreeSet<_> = partition.owners().map(Owner::uid).collect();
             record.retain(|uid| uids.contains(uid));
         }
         // With no rollout, an owner was deleted meanwhile. Its deletion queues the stack again.
         let Some(mut rollout) = self.roll_out(sources, live, record).await? else { return Ok(()) };
-        self.verdicts = Some(rollout.desired.verdicts());
-        self.export_usage(&rollout.desired, partition);
+        self.results.verdicts = Some(rollout.desired.verdicts());
+        rollout.desired.usage().into_iter().for_each(|usage| self.export_usage(usage, &partition.staying));
         report_failed_lookups(&mut rollout, sources, record).await;
         self.forget_what_is_unused(&rollout, &sources.lookup);
         self.claim_certificates(&rollout, &sources.lookup).await?;
@@ -105,9 +108,19 @@ impl Pass<'_> {
         self.release(&gone, &partition.staying, hostname, record).await
     }
 
-    fn export_usage(&self, desired: &Desired, partition: &Partition) {
-        let Some(usage) = desired.usage() else { return };
-        let ingresses = partition.staying.iter().filter_map(ingress_of);
+    /// For a stack that is not built, so that a pause does not hide it from the gauges after a restart.
+    pub(super) async fn export_live_usage(&self, owners: &[Owner], live: &Observed) {
+        if self.stacks.usages.has(self.stack) || live.is_empty() {
+            return;
+        }
+        if let Ok(live) = with_details(&self.context.inventory, self.stack, live).await {
+            let model = preserve::model_of(self.stack, &live);
+            self.export_usage(Usage::of(&model, &BTreeMap::new(), &BTreeMap::new()), owners);
+        }
+    }
+
+    fn export_usage(&self, usage: Usage, owners: &[Owner]) {
+        let ingresses = owners.iter().filter_map(ingress_of);
         let Sharing { rule_limit, most_albs, .. } = Sharing::of(self.stack, &self.context.cluster, ingresses);
         self.stacks.usages.set(self.stack, Some(Reading { usage, rule_limit, most_albs }));
     }

@@ -34,10 +34,18 @@ impl Pass<'_> {
         self.stacks.secrets.keep_only(self.stack, &BTreeSet::new());
         self.stacks.usages.set(self.stack, None);
         leaving.iter().for_each(|owner| self.report_controls(owner));
-        let ending = ending(leaving, self.stack, &live);
+        let ending = ending(leaving, self.stack, &live, &self.context.cluster);
         let is_over = match (&ending, ending.model(&self.context.inventory, self.stack, &live).await?) {
             (Ending::Retain, Some((model, options))) => self.retain(leaving, &model, options).await?,
             (Ending::Delete { .. }, Some((model, options))) => self.delete(leaving, &model, options).await?,
+            (Ending::Emptied, Some((model, options))) => {
+                let is_done = self.deploy_for(leaving, &model, options).await?.is_done();
+                self.certificates()
+                    .filter(|_| is_done)
+                    .into_iter()
+                    .for_each(|all| all.claim(self.stack, Some(Claim::nothing())));
+                is_done
+            }
             (Ending::Protected(protectors), _) => {
                 self.report_protection(protectors);
                 self.keep_certificates().await?;

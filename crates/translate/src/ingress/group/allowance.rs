@@ -1,49 +1,60 @@
 //! The limit on one namespace's rules in a group.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
+use albatross_model::Condition;
 use itertools::Itertools;
 
-use super::agree::{Group, Halt, Included, Obstacle, halt_for};
+use super::agree::{Group, Halt, Obstacle, halt_for};
 use super::settle::Settled;
 use crate::ingress::Contribution;
 use crate::ingress::matching::canonical;
 use crate::ingress::sharing::NAMESPACE_RULE_LIMIT;
 use crate::{Fault, Field};
 
-impl Group<'_> {
+impl<'a> Group<'a> {
     /// What is live stays even if the limit is lowered, so only growth is refused.
     pub fn check_allowance(&self, settled: &Settled) -> Result<(), Halt> {
         let Some(limit) = self.context.sharing.rule_limit.filter(|_| !self.is_recall) else { return Ok(()) };
         let size = |used: &Contribution| used.routes.len() * settled.serving_ports(used).count();
-        let live: BTreeSet<_> = (self.context.live.listeners())
-            .flat_map(|listener| listener.rules.iter().map(|rule| canonical(&rule.spec.conditions)))
-            .collect();
-        let size_if_live = |used: &Contribution| {
-            let routes = used.routes.iter().filter(|route| live.contains(&canonical(&route.conditions)));
-            routes.count() * settled.serving_ports(used).count()
+        // A version that redirected to HTTPS had no rules on its HTTP ports.
+        let ports_of = |good: &'a Contribution| {
+            let had_rules =
+                |port: &u16| good.alb.ssl_redirect.is_none() || good.ports[port].is_https || good.imports;
+            settled.serving_ports(good).filter(had_rules)
         };
-        let kept = |member: &Included| match member.last_good {
-            Some(good) => size(good).min(size(member.used)),
-            None if member.may_be_live => size_if_live(member.used),
-            None => 0,
+        let mut unclaimed = self.unclaimed_rules();
+        let mut take_live = |used: &Contribution| {
+            let rules = settled.serving_ports(used).collect_vec().into_iter().cartesian_product(&used.routes);
+            rules
+                .filter(|(port, route)| take(&mut unclaimed, (*port, &route.conditions), used.namespace()))
+                .count()
         };
         let mut clash = Vec::new();
-        for (namespace, members) in self.own().into_group_map_by(|member| member.namespace()) {
+        let by_namespace = self.own().into_group_map_by(|member| member.namespace());
+        for (namespace, members) in by_namespace.into_iter().sorted_by_key(|(namespace, _)| *namespace) {
             let unrecorded =
                 self.refused.iter().filter(|one| one.is_unrecorded() && one.namespace() == namespace);
             let mut count = self.context.roster.rules_elsewhere.get(namespace).copied().unwrap_or_default()
-                + unrecorded.map(|one| size_if_live(one.known())).sum::<usize>()
-                + members.iter().map(|member| kept(member)).sum::<usize>();
-            // A member that moves here brings rules that the namespace has already.
-            let growth = |member: &Included| size(member.used) - kept(member);
-            let (moving, others): (Vec<_>, Vec<_>) = members
-                .into_iter()
-                .partition(|member| self.context.roster.brings_applied_version(&member.name()));
-            count += moving.into_iter().map(growth).sum::<usize>();
-            for member in others.into_iter().filter(|member| growth(member) > 0) {
-                if count + growth(member) <= limit {
-                    count += growth(member);
+                + unrecorded.map(|one| take_live(one.known())).sum::<usize>();
+            let mut growing = Vec::new();
+            for member in members {
+                // A member that moves here brings rules that the namespace has already.
+                let former =
+                    self.context.roster.seats.get(&member.name()).and_then(|seat| seat.former.as_ref());
+                let had = match (member.last_good, former) {
+                    (Some(good), _) if good == member.used => size(good),
+                    (Some(good), _) => good.routes.len() * ports_of(good).count(),
+                    (None, Some(former)) => former.conditions.len() * ports_of(&former.shared).count(),
+                    (None, None) if member.may_be_live => take_live(member.used),
+                    (None, None) => 0,
+                };
+                count += had.min(size(member.used));
+                growing.push((member, size(member.used).saturating_sub(had)));
+            }
+            for (member, growth) in growing.into_iter().filter(|(_, growth)| *growth > 0) {
+                if count + growth <= limit {
+                    count += growth;
                     continue;
                 }
                 let fault = Fault::new(
@@ -61,4 +72,37 @@ impl Group<'_> {
         }
         halt_for(clash)
     }
+
+    /// The live rules that no record accounts for. Anyone can copy a rule's manifest, so each counts only once.
+    fn unclaimed_rules(&self) -> Rules<'a> {
+        let mut rules = Rules::new();
+        for listener in self.context.live.listeners() {
+            for rule in &listener.rules {
+                let target_group =
+                    rule.spec.actions.last().and_then(|action| self.first_own_target_group(action));
+                let namespace = target_group.and_then(|id| Some(id.split_once('/')?.0));
+                rules
+                    .entry((listener.spec.port, canonical(&rule.spec.conditions)))
+                    .or_default()
+                    .push(namespace);
+            }
+        }
+        for good in self.own().filter_map(|member| member.last_good) {
+            for (port, route) in good.ports.keys().cartesian_product(&good.routes) {
+                take(&mut rules, (*port, &route.conditions), good.namespace());
+            }
+        }
+        rules
+    }
+}
+
+/// By port and conditions, the namespace that each rule forwards to.
+type Rules<'a> = BTreeMap<(u16, Vec<Condition>), Vec<Option<&'a str>>>;
+
+/// Removes a rule that may be the namespace's, and tells whether there was one.
+fn take(rules: &mut Rules, (port, conditions): (u16, &[Condition]), namespace: &str) -> bool {
+    let Some(all) = rules.get_mut(&(port, canonical(conditions))) else { return false };
+    let at =
+        all.iter().position(|its| *its == Some(namespace)).or_else(|| all.iter().position(Option::is_none));
+    at.map(|at| all.swap_remove(at)).is_some()
 }

@@ -18,10 +18,20 @@ impl Group<'_> {
     pub fn certificates(&self, port: u16) -> Result<Vec<Certificate>, Halt> {
         let own = || self.included_on(port).filter(|member| !member.is_sibling);
         let is_relied_on = own().any(|member| member.used.certificates.is_empty() && needs_one(member.used));
-        let of_group = self.included_on(port).find_map(|member| member.used.certificates.first());
-        let arns = own().flat_map(|member| &member.used.certificates).collect_vec();
-        let of_sibling = of_group.filter(|arn| is_relied_on && !arns.contains(arn));
-        let mut arns = of_sibling.into_iter().chain(arns);
+        let of_group = self.included_on(port).find(|member| !member.used.certificates.is_empty());
+        let mut arns = own().flat_map(|member| &member.used.certificates).collect_vec();
+        let borrowed =
+            of_group.filter(|_| is_relied_on).into_iter().flat_map(|member| &member.used.certificates);
+        arns.splice(..0, borrowed.filter(|arn| !arns.contains(arn)).collect_vec());
+        // Where settings are reserved, a member's order does not make its certificate the default for all.
+        let is_contested = !self.context.sharing.reserved_by.is_empty()
+            && !own().filter_map(|member| member.used.certificates.first()).all_equal();
+        let default =
+            self.live_listener(port).filter(|_| is_contested).and_then(|live| live.spec.certificates.first());
+        if let Some(at) = default.and_then(|default| arns.iter().position(|arn| **arn == default.arn)) {
+            arns[..=at].rotate_right(1);
+        }
+        let mut arns = arns.into_iter();
         let is_awaited = self.included_on(port).any(|member| member.used.awaits_secret);
         let relies_on_live =
             |member: &Included| is_awaited && member.may_be_live && !member.used.awaits_secret;

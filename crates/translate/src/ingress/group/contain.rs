@@ -50,6 +50,14 @@ impl Verdict {
     pub fn lacks_room(&self) -> bool {
         self.version != Version::Current && matches!(self.obstacle, Some((Obstacle::Room, _)))
     }
+
+    /// The index of the member that stands in the way of its current version.
+    pub fn opponent(&self) -> Option<usize> {
+        match self.obstacle {
+            Some((Obstacle::Member(other), _)) if self.version != Version::Current => Some(other),
+            _ => None,
+        }
+    }
 }
 
 impl Candidate<'_> {
@@ -236,11 +244,12 @@ impl Candidates<'_> {
             let Candidate { member, draft, is_kept_out, .. } = candidate;
             let Member { ingress, last_good, may_be_live, .. } = **member;
             // A sibling's record is with its own ALB. If that has applied this version, they are the same.
-            let last_good = last_good
-                .or((candidate.sibling == Some(Standing::Applied) && candidate.is_sound)
-                    .then_some(&draft.contribution));
             let (is_current, is_included) =
                 (verdict.version == Version::Current, verdict.version != Version::Absent);
+            let is_applied = candidate.sibling == Some(Standing::Applied) && candidate.is_sound;
+            let last_good = (is_applied && verdict.version != Version::LastGood)
+                .then_some(&draft.contribution)
+                .or(last_good);
             if is_included {
                 let used = last_good.filter(|_| !is_current).unwrap_or(&draft.contribution);
                 let is_changed = is_current && candidate.is_changed;

@@ -32,6 +32,7 @@ use itertools::Itertools;
 use self::contain::{Candidate, Candidates, Version};
 use super::draft::{Draft, Restriction};
 use super::member::{self, Features};
+use super::overflow::Standing;
 use super::sharing::Sharing;
 use super::{Context, ExistingListeners, GroupBuild, Member, MemberBuild, Outcome, policy};
 use crate::{Objects, Problem, Report, Stop, security_groups};
@@ -73,10 +74,11 @@ fn build(
         None => None,
     };
     let roster = &*objects.roster(stack).unwrap_or_default();
-    let members = roster.with_siblings(members);
+    let (members, siblings) = roster.with_siblings(members);
     let sharing = &Sharing::of(stack, objects, members.iter().map(|member| member.ingress));
     let context = Context { settings, stack, objects, facts, live, found: found.as_ref(), roster, sharing };
-    let mut candidates = Candidates { context, all: build_members(context, &members, is_recall)?, is_recall };
+    let mut candidates =
+        Candidates { context, all: build_members(context, &members, &siblings, is_recall)?, is_recall };
     candidates.wait_for_siblings();
     let mut verdicts = candidates.contain()?;
 
@@ -118,6 +120,7 @@ fn build(
             continue;
         }
         let lacks_room = verdict.lacks_room();
+        let disputes = verdict.opponent().is_some_and(|other| other < siblings.len());
         if let Some((reason, seat)) =
             verdict.reasons.first_mut().filter(|_| lacks_room).zip(roster.seats.get(&name))
         {
@@ -141,7 +144,7 @@ fn build(
             Version::Absent => Outcome::Absent,
         };
         let notices = notices.remove(&index).unwrap_or_default();
-        build.members.insert(name, MemberBuild { outcome, problems, notices, lacks_room });
+        build.members.insert(name, MemberBuild { outcome, problems, notices, lacks_room, disputes });
     }
     Ok(build)
 }
@@ -151,7 +154,8 @@ fn unbuilt(members: &[Member], why: Option<Problem>) -> GroupBuild {
     let members = members.iter().map(|member| {
         let outcome = if member.last_good.is_some() { Outcome::LastGood } else { Outcome::Absent };
         let problems = member.held.clone().or_else(|| why.clone()).into_iter().collect();
-        let built = MemberBuild { outcome, problems, notices: Vec::new(), lacks_room: false };
+        let built =
+            MemberBuild { outcome, problems, notices: Vec::new(), lacks_room: false, disputes: false };
         (ObjectName::of(&member.ingress.metadata), built)
     });
     let is_waiting = why.as_ref().is_some_and(|problem| !problem.is_refusal());
@@ -161,14 +165,14 @@ fn unbuilt(members: &[Member], why: Option<Problem>) -> GroupBuild {
 fn build_members<'a>(
     context: Context,
     members: &'a [Member<'a>],
+    siblings: &[Standing],
     is_recall: bool,
 ) -> Result<Vec<Candidate<'a>>, Needs> {
     let features = Features::of(members, context.objects, context.settings);
     let breaches = policy::check(context.settings, context.stack, context.objects, context.sharing, members);
     let (mut candidates, mut needs) = (Vec::new(), Needs::new());
     for (index, (member, breach)) in members.iter().zip(breaches).enumerate() {
-        let (report, sibling) =
-            (Report::default(), context.roster.siblings.get(index).map(|one| one.standing));
+        let (report, sibling) = (Report::default(), siblings.get(index).copied());
         let is_kept_out = breach.as_ref().is_some_and(Problem::is_refusal);
         breach.into_iter().for_each(|problem| report.add(problem));
         // One that only waits its turn, or for its move to end, has no word beyond its last good version.

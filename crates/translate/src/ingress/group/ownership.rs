@@ -28,11 +28,21 @@ struct Use<'g, 'a> {
     is_live: bool,
 }
 
+/// When a namespace came to a host, earliest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Arrival {
+    Recorded(u32),
+    /// It is served, and no record says since when.
+    Unrecorded,
+    New,
+}
+
 struct Claim<'a> {
     namespace: &'a str,
     host: Host,
-    /// Unset unless it is served.
-    arrival: Option<u32>,
+    arrival: Arrival,
+    /// Some member that has it is not at its current version, so its record cannot be rewritten.
+    is_fixed: bool,
     shared_with: BTreeSet<String>,
     /// The oldest Ingress that has it, with its index. Unset in a namespace that is not watched.
     holder: Option<(usize, &'a Ingress)>,
@@ -41,13 +51,7 @@ struct Claim<'a> {
 impl Claim<'_> {
     /// Where the record does not tell, whoever shares is taken for the owner, and else the older Ingress.
     fn order(&self) -> impl Ord + use<> {
-        (
-            self.arrival.is_none(),
-            self.arrival,
-            self.holder.is_some(),
-            self.shared_with.is_empty(),
-            self.holder.map(age),
-        )
+        (self.arrival, self.holder.is_some(), self.shared_with.is_empty(), self.holder.map(age))
     }
 
     fn who(&self) -> String {
@@ -129,24 +133,36 @@ impl<'a> Group<'a> {
                 Host::of(&one.conditions).into_iter().filter_map(|host| Some((one.namespace()?, host)))
             })
             .collect();
-        let recorded = self.own().filter_map(|member| member.last_good).flat_map(routes);
-        let recorded: BTreeSet<_> = recorded.map(|(_, conditions, _)| conditions).collect();
+        let mut recorded = BTreeMap::<_, BTreeSet<_>>::new();
+        for good in self.own().filter_map(|member| member.last_good) {
+            routes(good).for_each(|(_, conditions, _)| {
+                _ = recorded.entry(conditions).or_default().insert(good.namespace())
+            });
+        }
         // AWS does not say whose a rule is unless it forwards. If no record does, any member that asks for it may have it.
         let has_live = |used: &Contribution,
                         is_unrecorded: bool,
                         conditions: &Vec<Condition>,
                         action: Option<&Action>| {
-            by_conditions.get(conditions).into_iter().flatten().any(|one| match one.namespace() {
-                Some(namespace) => namespace == used.namespace(),
-                None => is_unrecorded && action == Some(one.action) && !recorded.contains(conditions),
+            let (prefix, holders) = (format!("{}-", used.ingress), recorded.get(conditions));
+            by_conditions.get(conditions).into_iter().flatten().any(|one| match one.target_group {
+                Some(id) => {
+                    id.starts_with(&prefix) && holders.is_none_or(|all| !all.contains(used.namespace()))
+                }
+                None => is_unrecorded && action == Some(one.action) && holders.is_none(),
             })
         };
         for member in self.own() {
             let Included { used, last_good, may_be_live, .. } = *member;
+            let seat = self.context.roster.seats.get(&member.name());
+            // A member that moves here keeps the rights that it has on its old ALB.
+            let former = seat.and_then(|seat| seat.former.as_deref()).filter(|_| last_good.is_none());
+            let had = last_good.into_iter().flat_map(routes).map(|(_, conditions, _)| conditions);
             let had: BTreeSet<_> =
-                last_good.into_iter().flat_map(routes).map(|(_, conditions, _)| conditions).collect();
+                had.chain(former.into_iter().flat_map(|it| it.conditions.clone())).collect();
             let had_hosts: BTreeSet<_> = had.iter().flat_map(|conditions| Host::of(conditions)).collect();
-            let takes_more = last_good.is_some_and(|good| {
+            let good = last_good.or(former.map(|it| &it.shared));
+            let takes_more = good.is_some_and(|good| {
                 used.order < good.order || used.ports.keys().any(|port| !good.ports.contains_key(port))
             });
             let shared_with = shared_with(member.ingress);
@@ -155,19 +171,18 @@ impl<'a> Group<'a> {
                     || may_be_live && has_live(used, last_good.is_none(), &conditions, action);
                 for host in Host::of(&conditions) {
                     let is_served = is_live
-                        || had_hosts.contains(&host)
-                        || live_hosts.contains(&(used.namespace(), host.clone()));
-                    let arrival =
-                        last_good.and_then(|good| good.arrivals.get(host.key())).copied().unwrap_or_default();
-                    // Only a member that has had the host knows when its namespace came to it.
-                    let arrival = is_served.then_some(had_hosts.contains(&host).then_some(arrival));
-                    claims.add(
-                        used.namespace(),
-                        &host,
-                        arrival,
-                        Some((member.index, member.ingress)),
-                        &shared_with,
-                    );
+                        || live_hosts.contains(&(used.namespace(), host.clone()))
+                        || seat.is_some_and(|seat| seat.former_hosts.contains(&host));
+                    let arrival = match good.filter(|_| had_hosts.contains(&host)) {
+                        Some(good) => {
+                            Arrival::Recorded(good.arrivals.get(host.key()).copied().unwrap_or_default())
+                        }
+                        None if is_served => Arrival::Unrecorded,
+                        None => Arrival::New,
+                    };
+                    let holder = Some((member.index, member.ingress));
+                    claims.add(used.namespace(), &host, arrival, holder, &shared_with).is_fixed |=
+                        !member.is_current;
                     uses.push(Use { member, field: field.clone(), host, is_live: is_live && !takes_more });
                 }
             }
@@ -183,14 +198,20 @@ impl<'a> Group<'a> {
                 .chain(others.map(|(_, conditions, _)| conditions));
             let shared_with = shared_with(one.ingress);
             for host in all.flat_map(|conditions| Host::of(&conditions)) {
-                claims.add(one.namespace(), &host, Some(None), Some((one.index, one.ingress)), &shared_with);
+                claims.add(
+                    one.namespace(),
+                    &host,
+                    Arrival::Unrecorded,
+                    Some((one.index, one.ingress)),
+                    &shared_with,
+                );
             }
         }
         let watched = self.context.settings.watch_namespace.as_deref();
         for (namespace, host) in
             live_hosts.iter().filter(|(namespace, _)| watched.is_some_and(|it| it != *namespace))
         {
-            claims.add(namespace, host, Some(None), None, &[]);
+            claims.add(namespace, host, Arrival::Recorded(0), None, &[]);
         }
         claims.into_owners(uses)
     }
@@ -222,36 +243,62 @@ fn shared_with(ingress: &Ingress) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// Gathers one claim for each namespace and host. With each goes the earliest arrival that a record has for it.
+/// Gathers one claim for each namespace and host.
 #[derive(Default)]
-struct Claims<'a>(BTreeMap<(&'a str, Host), (Claim<'a>, Option<u32>)>);
+struct Claims<'a>(BTreeMap<(&'a str, Host), Claim<'a>>);
 
 impl<'a> Claims<'a> {
-    /// `served` is set if the host is served, and holds its recorded arrival if there is one.
     fn add(
         &mut self,
         namespace: &'a str,
         host: &Host,
-        served: Option<Option<u32>>,
+        arrival: Arrival,
         holder: Option<(usize, &'a Ingress)>,
         shared_with: &[String],
-    ) {
-        let new = || {
-            (
-                Claim { namespace, host: host.clone(), arrival: None, shared_with: BTreeSet::new(), holder },
-                None,
-            )
+    ) -> &mut Claim<'a> {
+        let new = || Claim {
+            namespace,
+            host: host.clone(),
+            arrival,
+            is_fixed: false,
+            shared_with: BTreeSet::new(),
+            holder,
         };
-        let (claim, recorded) = self.0.entry((namespace, host.clone())).or_insert_with(new);
-        *recorded = recorded.take().into_iter().chain(served.flatten()).min();
-        claim.arrival = (claim.arrival.is_some() || served.is_some()).then(|| recorded.unwrap_or_default());
+        let claim = self.0.entry((namespace, host.clone())).or_insert_with(new);
+        claim.arrival = claim.arrival.min(arrival);
         claim.holder = claim.holder.into_iter().chain(holder).min_by_key(|one| age(*one));
         claim.shared_with.extend(shared_with.iter().cloned());
+        claim
+    }
+
+    /// A recorded arrival above 0 tells of a claim just before it. If no record has that one, it is taken to be an
+    /// unrecorded claim's, such as that of an owner which has renamed its Ingress.
+    fn fill_gaps(claims: &mut [Claim]) {
+        let mut recorded = HostIndex::default();
+        for (at, claim) in claims.iter().enumerate() {
+            if let Arrival::Recorded(number) = claim.arrival {
+                recorded.insert(&claim.host, (number, at));
+            }
+        }
+        let beside = |claim: &Claim| {
+            let all = recorded.overlapping(&claim.host).into_iter().map(|(_, other)| *other);
+            all.filter(|(_, at)| claims[*at].namespace != claim.namespace).collect_vec()
+        };
+        let gap_before = |(number, at): (u32, usize)| {
+            number.checked_sub(1).filter(|gap| beside(&claims[at]).iter().all(|(other, _)| other != gap))
+        };
+        let unrecorded = claims.iter().enumerate().filter(|(_, claim)| claim.arrival == Arrival::Unrecorded);
+        let gaps = unrecorded
+            .filter_map(|(at, claim)| Some((at, beside(claim).into_iter().filter_map(gap_before).min()?)));
+        for (at, gap) in gaps.collect_vec() {
+            claims[at].arrival = Arrival::Recorded(gap);
+        }
     }
 
     fn into_owners<'g>(self, uses: Vec<Use<'g, 'a>>) -> HostOwners<'g, 'a> {
-        let claims =
-            self.0.into_values().map(|(claim, _)| claim).sorted_by_cached_key(Claim::order).collect_vec();
+        let mut claims = self.0.into_values().collect_vec();
+        Self::fill_gaps(&mut claims);
+        claims.sort_by_cached_key(Claim::order);
         let mut owners = HostOwners { uses, ..HostOwners::default() };
         for (at, claim) in claims.iter().enumerate() {
             owners.by_host.insert(&claim.host, at);
@@ -326,7 +373,11 @@ impl<'a> HostOwners<'_, 'a> {
             let others =
                 self.earlier(at).into_iter().filter(|other| self.claims[*other].namespace != claim.namespace);
             let after = others.map(|other| numbers[other].saturating_add(1)).max();
-            numbers.push(after.max(claim.arrival).unwrap_or_default());
+            let kept = match claim.arrival {
+                Arrival::Recorded(number) if claim.is_fixed => Some(number),
+                _ => None,
+            };
+            numbers.push(after.max(kept).unwrap_or_default());
         }
         let mut arrivals = BTreeMap::<_, BTreeMap<_, _>>::new();
         for one in &self.uses {

@@ -266,7 +266,7 @@ impl Builder<'_> {
         let mut built = self.begin();
         (built.alb, built.class) = (self.alb_settings(), self.class_settings());
         self.add_ports(&mut built);
-        built.certificates.extend(self.named_certificates().into_iter().next());
+        built.certificates = self.named_certificates();
         built.frontend_nlb = self.nlb_settings(&built.ports);
         self.refuse_void_sources(&built);
         Draft { contribution: built, unreadable: self.unreadable_restrictions(), ..Draft::default() }

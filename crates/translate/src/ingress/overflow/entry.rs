@@ -120,6 +120,11 @@ impl Entry {
         }
     }
 
+    /// The ALBs whose passes have to do with it. One may come twice.
+    pub fn albs(&self) -> impl Iterator<Item = u16> {
+        self.holds.iter().copied().chain(self.seat).chain(self.origin)
+    }
+
     pub fn is_moving(&self) -> bool {
         self.origin.is_some() && self.seat.is_some() && self.origin != self.seat
     }

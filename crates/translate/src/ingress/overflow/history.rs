@@ -7,7 +7,7 @@ use albatross_model::ObjectName;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::profile::Profile;
-use super::{Placement, Roster};
+use super::{Placement, Roster, Served};
 use crate::ingress::hosts::Host;
 
 /// Losing it costs a pass or two, and moves no host.
@@ -16,7 +16,11 @@ pub struct History {
     /// Each with the resource version that it is of.
     profiles: BTreeMap<ObjectName, (String, Arc<Profile>)>,
     judgements: BTreeMap<ObjectName, Judgement>,
+    /// [`Profile::shared`] of the last version that each member's ALB accepted.
+    accepted: BTreeMap<ObjectName, u64>,
     turns: BTreeMap<u16, Turn>,
+    /// What each ALB was last woken for. A pass that builds nothing leaves it outdated, and must not wake it again.
+    woken_for: BTreeMap<u16, Option<[u64; 2]>>,
     builds: usize,
 }
 
@@ -26,6 +30,8 @@ pub struct Verdicts {
     pub accepted: BTreeSet<ObjectName>,
     /// Refused only for lack of room.
     pub crowded: BTreeSet<ObjectName>,
+    /// Refused because a member on another ALB asks for something else.
+    pub disputing: BTreeSet<ObjectName>,
     /// How many rules each member has in the model.
     pub rules: BTreeMap<ObjectName, usize>,
 }
@@ -37,6 +43,7 @@ pub(super) struct Judgement {
     /// The last ALB to judge it, if that refused it for something other than room.
     pub refused_on: Option<u16>,
     pub crowded_on: BTreeSet<u16>,
+    pub disputes: bool,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +52,8 @@ struct Turn {
     /// The members that it may deploy, each with whether a build has accepted that.
     members: BTreeMap<ObjectName, (Arc<Profile>, bool)>,
     rules: BTreeMap<ObjectName, usize>,
+    /// Unset until a pass has read its record.
+    record: Option<BTreeMap<ObjectName, Arc<Served>>>,
 }
 
 impl History {
@@ -65,21 +74,29 @@ impl History {
                 earlier.members.get(name).is_some_and(|(old, is)| *is && old.digest == seat.profile.digest);
             (name.clone(), (seat.profile.clone(), was_accepted))
         });
-        let turn =
-            Turn { fingerprints: roster.fingerprints, members: members.collect(), rules: earlier.rules };
+        let turn = Turn { fingerprints: roster.fingerprints, members: members.collect(), ..earlier };
         self.turns.insert(alb, turn);
     }
 
+    /// Keeps the last good versions of an ALB's members.
+    pub fn remember(&mut self, alb: u16, record: BTreeMap<ObjectName, Arc<Served>>) {
+        self.turns.entry(alb).and_modify(|turn| turn.record = Some(record));
+    }
+
     pub fn report(&mut self, alb: u16, verdicts: Verdicts) {
+        self.woken_for.remove(&alb);
         let Some(turn) = self.turns.get_mut(&alb) else { return };
         turn.members.retain(|name, (profile, is_accepted)| {
             *is_accepted = verdicts.accepted.contains(name);
             let earlier = self.judgements.remove(name).filter(|one| one.digest == profile.digest);
-            if !*is_accepted {
+            if *is_accepted {
+                self.accepted.insert(name.clone(), profile.shared());
+            } else {
                 let mut judgement =
                     Judgement { digest: profile.digest.clone(), ..earlier.unwrap_or_default() };
                 judgement.refused_on = (!verdicts.crowded.contains(name)).then_some(alb);
                 judgement.crowded_on.extend(judgement.refused_on.is_none().then_some(alb));
+                judgement.disputes = verdicts.disputing.contains(name);
                 self.judgements.insert(name.clone(), judgement);
             }
             *is_accepted
@@ -95,6 +112,16 @@ impl History {
                 != placement.rosters.get(number).map(|it| it.fingerprints)
         };
         self.turns.keys().chain(placement.rosters.keys()).filter(differs).copied().collect()
+    }
+
+    /// The outdated ALBs that have not been woken for their roster yet.
+    pub fn newly_outdated(&mut self, placement: &Placement) -> BTreeSet<u16> {
+        let mut outdated = self.outdated(placement);
+        outdated.retain(|number| {
+            let now = placement.rosters.get(number).map(|it| it.fingerprints);
+            self.woken_for.insert(*number, now) != Some(now)
+        });
+        outdated
     }
 
     /// For a caller that builds one ALB at a time: the next to build, until the placement has come to rest. A build
@@ -131,6 +158,7 @@ impl History {
             Some((known, profile)) if known == version => profile.clone(),
             _ => {
                 let profile = Arc::new(Profile::of(ingress));
+                self.accepted.extend(profile.is_applied.then(|| (name.clone(), profile.shared())));
                 self.profiles.insert(name.clone(), (version.clone(), profile.clone()));
                 profile
             }
@@ -140,6 +168,20 @@ impl History {
     pub(super) fn keep_only(&mut self, names: &BTreeSet<&ObjectName>) {
         self.profiles.retain(|name, _| names.contains(name));
         self.judgements.retain(|name, _| names.contains(name));
+        self.accepted.retain(|name, _| names.contains(name));
+    }
+
+    /// Whether its ALB has accepted a version that sets the same for the group.
+    pub(super) fn has_accepted(&self, name: &ObjectName, profile: &Profile) -> bool {
+        profile.is_applied || self.accepted.get(name) == Some(&profile.shared())
+    }
+
+    pub(super) fn has_record(&self, alb: u16) -> bool {
+        self.turns.get(&alb).is_some_and(|turn| turn.record.is_some())
+    }
+
+    pub(super) fn served(&self, alb: u16, name: &ObjectName, profile: &Profile) -> Option<&Arc<Served>> {
+        self.turns.get(&alb)?.record.as_ref()?.get(name).filter(|one| Some(&one.uid) == profile.uid.as_ref())
     }
 
     pub(super) fn judgement(&self, name: &ObjectName, profile: &Profile) -> Judgement {

@@ -1,7 +1,7 @@
 //! Keeping each served host on its ALB, and moving it to another with consent.
 //!
 //! A member that moves holds the finalizers of both ALBs, and the later one is where it goes. Once one member of a
-//! unit shows the new address, DNS may have followed, and the move is never called off.
+//! unit shows the new address, DNS may have followed, and the move is never called off. Until then it needs consent.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,7 +45,10 @@ impl Placer<'_> {
                     .filter(|(_, alb)| **alb != seat && Some(**alb) != origin);
                 entry.conflicts.extend(others.map(|(host, alb)| (*alb, host.clone())));
             }
-            if entry.conflicts.is_empty() && !entry.is_refused() {
+            if entry.conflicts.is_empty()
+                && !entry.is_refused()
+                && !entry.judgement.crowded_on.contains(&seat)
+            {
                 entry.profile.hosts.iter().for_each(|host| self.claims.insert(host, seat));
             }
         }
@@ -59,7 +62,9 @@ impl Placer<'_> {
             movers.into_group_map_by(|index| (self.entries[*index].origin, self.entries[*index].seat))
         {
             let Some(origin) = origin else { continue };
-            let hosts = |index: usize| &self.entries[index].profile.hosts | &self.served_hosts(index, origin);
+            let hosts = |index: usize| {
+                &self.entries[index].profile.hosts | &self.served_hosts(&self.entries[index], origin)
+            };
             for unit in units(movers.into_iter().map(|index| (index, hosts(index)))) {
                 if unit.iter().any(|index| self.entries[*index].shows == seat) {
                     gone.extend(
@@ -80,14 +85,22 @@ impl Placer<'_> {
     }
 
     /// The hosts of the live rules that may be an entry's, whatever it asks for now.
-    fn served_hosts(&self, index: usize, alb: u16) -> BTreeSet<Host> {
-        let entry = &self.entries[index];
+    pub fn served_hosts(&self, entry: &Entry, alb: u16) -> BTreeSet<Host> {
         let prefix = format!("{}-", entry.name);
+        // The target groups of `web-api` begin as those of `web` do.
+        let is_anothers = |id: &str| {
+            let longer = self.entries.iter().filter(|other| {
+                other.name.name.len() > entry.name.name.len() && other.name.name.starts_with(&entry.name.name)
+            });
+            longer
+                .filter(|other| other.origin == Some(alb))
+                .any(|other| id.starts_with(&format!("{}-", other.name)))
+        };
         let all = self.live_hosts.get(&alb).into_iter().flatten();
         let its = all.filter(|one| {
-            one.target_group
-                .as_ref()
-                .map_or(entry.profile.hosts.contains(&one.host), |id| id.starts_with(&prefix))
+            one.target_group.as_ref().map_or(entry.profile.hosts.contains(&one.host), |id| {
+                id.starts_with(&prefix) && !is_anothers(id)
+            })
         });
         its.map(|one| one.host.clone()).collect()
     }
@@ -108,7 +121,7 @@ impl Placer<'_> {
             let is_due = |index: &usize| self.entries[*index].is_moving() || self.has_outgrown(*index, home);
             if indices.iter().any(is_due) {
                 let hosts = |index: usize| match self.is_refused_on(index, home) {
-                    true => self.served_hosts(index, home),
+                    true => self.served_hosts(&self.entries[index], home),
                     false => self.entries[index].profile.hosts.clone(),
                 };
                 let due = units(indices.iter().map(|index| (*index, hosts(*index)))).into_iter();
@@ -120,8 +133,19 @@ impl Placer<'_> {
             self.weigh_albs()?;
             self.move_unit(home, &unit)?;
         }
+        let has_terms = self.sharing.has_host_ownership || self.sharing.rule_limit.is_some();
         for entry in self.entries.iter_mut().filter(|one| one.held.is_none()) {
-            entry.held = conflict(entry).map(|fault| entry.object().at("spec.rules").refusal(fault));
+            let place = || entry.object().at("spec.rules");
+            // Its rights are in the record of its old ALB.
+            let is_unread = entry.origin.is_some_and(|origin| !self.history.has_record(origin));
+            let wait =
+                (has_terms && is_unread && entry.is_moving() && entry.shows != entry.seat).then(|| {
+                    place().warning(Fault::new(
+                        "its move waits for a check of its old ALB",
+                        "nothing needs doing",
+                    ))
+                });
+            entry.held = conflict(entry).map(|fault| place().refusal(fault)).or(wait);
         }
         Ok(())
     }
@@ -145,7 +169,7 @@ impl Placer<'_> {
             .and_then(|one| one.seat);
         let has_all = served.iter().all(|index| self.entries[*index].seat == begun);
         let destination = match begun {
-            Some(alb) if has_all => Ok(alb),
+            Some(alb) if has_all => self.check_consent(home, unit).map(|()| alb),
             Some(alb) => {
                 self.check_members(home, unit).and_then(|()| self.check_consent(home, unit)).map(|()| alb)
             }
@@ -230,20 +254,20 @@ impl Placer<'_> {
 
     /// Each namespace must consent for what it has live.
     fn check_consent(&self, home: u16, unit: &[usize]) -> Result<(), String> {
-        let entries = || unit.iter().map(|index| (*index, &self.entries[*index]));
+        let entries = || unit.iter().map(|index| &self.entries[*index]);
         let consents = |one: &Entry| {
             self.group.settings.allow_replacement
                 || one.profile.consents
                 || ClassControls::of(&one.ingress, self.group.objects).consents
         };
         let consenting: BTreeSet<_> =
-            entries().filter(|(_, one)| consents(one)).map(|(_, one)| &one.name.namespace).collect();
-        let is_live = |(index, one): &(usize, &Entry)| {
-            one.origin.is_some() && (one.shows.is_some() || !self.served_hosts(*index, home).is_empty())
+            entries().filter(|one| consents(one)).map(|one| &one.name.namespace).collect();
+        let is_live = |one: &&Entry| {
+            one.origin.is_some() && (one.shows.is_some() || !self.served_hosts(one, home).is_empty())
         };
         let missing = entries()
             .filter(is_live)
-            .map(|(_, one)| &one.name)
+            .map(|one| &one.name)
             .filter(|name| !consenting.contains(&name.namespace));
         let missing = missing.unique_by(|name| &name.namespace).collect_vec();
         if missing.is_empty() {

@@ -26,9 +26,10 @@ pub(super) struct Profile {
     pub is_applied: bool,
     pub consents: bool,
     pub hosts: BTreeSet<Host>,
-    pub has_shared_annotation: bool,
     /// Members for which this is equal set the same for the group.
     pub settings: u64,
+    /// Of the certificates that it names, which members on other ALBs may rely on.
+    pub certificates: u64,
 }
 
 impl Profile {
@@ -52,10 +53,15 @@ impl Profile {
             is_applied: status.is_some_and(|status| matches!(status.state, State::Applied | State::Degraded)),
             consents: Controls::read(ObjectKind::Ingress, &ingress.metadata).allow_replacement,
             hosts: hosts(ingress),
-            has_shared_annotation: !shared.is_empty(),
+            certificates: hash(annotations.get(keys::CERTIFICATE_ARN.literal())),
             settings,
             digest,
         }
+    }
+
+    /// Changes with each edit that matters to the group's other ALBs.
+    pub fn shared(&self) -> u64 {
+        hash((&self.uid, self.settings, self.certificates))
     }
 }
 

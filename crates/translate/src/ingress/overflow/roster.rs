@@ -4,25 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use albatross_api::IngressClassParams;
-use albatross_model::ObjectName;
+use albatross_model::{FRONTEND_NLB_ID, LOAD_BALANCER_ID, ObjectName, Scheme, StackId};
 use itertools::Itertools;
 use k8s_openapi::api::networking::v1::Ingress;
 
 use super::entry::Entry;
 use super::profile::{Profile, hash};
-use super::{Placer, asked_of_an_alb};
+use super::siblings::{Sibling, Standing};
+use super::{Placer, Served, asked_of_an_alb};
 use crate::Problem;
 use crate::controls::ALLOW_REPLACEMENT;
 use crate::ingress::Member;
+use crate::ingress::hosts::Host;
 
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     /// The Ingresses that the ALB is to serve, and those that hold its finalizer.
     pub seats: BTreeMap<ObjectName, Seat>,
     pub move_delay: Duration,
+    /// Members on other ALBs are in the group too.
+    pub is_one_of_several: bool,
     /// One for each way in which the members on other ALBs set the group's settings.
-    pub(in crate::ingress) siblings: Vec<Sibling>,
+    siblings: Vec<Sibling>,
+    /// The schemes of the first other ALB that exists, and of its frontend NLB.
+    pub(in crate::ingress) schemes: [Option<Scheme>; 2],
     /// By namespace. Empty unless there is a limit.
     pub(in crate::ingress) rules_elsewhere: BTreeMap<String, usize>,
     /// Of the siblings' settings, and of all else that a pass reads.
@@ -37,58 +42,14 @@ pub struct Seat {
     /// While it moves between two of the group's ALBs: all that move with it, itself too. They change their address
     /// together.
     pub company: Option<Arc<[ObjectName]>>,
+    /// While it moves: the version that its old ALB serves, and the hosts of its rules there.
+    pub(in crate::ingress) former: Option<Arc<Served>>,
+    pub(in crate::ingress) former_hosts: BTreeSet<Host>,
     held: Option<Problem>,
     way_out: Option<String>,
     pub(super) profile: Arc<Profile>,
     /// It is new to its ALB, and no build has refused this version.
     pub(super) is_untried: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(in crate::ingress) struct Sibling {
-    ingress: Arc<Ingress>,
-    params: Option<Arc<IngressClassParams>>,
-    pub standing: Standing,
-}
-
-/// How much a sibling's word counts, most first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::ingress) enum Standing {
-    Applied,
-    /// Another version of it is live.
-    Served,
-    Untried,
-    /// It is served, and no longer says plainly that it is in the group.
-    Departing,
-    Refused,
-}
-
-impl Standing {
-    /// Whether its settings are applied. A newcomer's change no live ALB until its own ALB has accepted it.
-    pub fn counts(self, is_alb_live: bool) -> bool {
-        self.is_served_member() || self == Self::Untried && !is_alb_live
-    }
-
-    pub fn is_served_member(self) -> bool {
-        matches!(self, Self::Applied | Self::Served)
-    }
-
-    fn of(entry: &Entry) -> Option<Self> {
-        let is_served = !entry.holds.is_empty() || entry.origin.is_some() && !entry.is_in_flight;
-        Some(match entry.is_member {
-            false
-                if entry.ingress.metadata.deletion_timestamp.is_some()
-                    || !entry.profile.has_shared_annotation =>
-            {
-                return None;
-            }
-            false => Self::Departing,
-            true if is_served && entry.profile.is_applied => Self::Applied,
-            true if is_served => Self::Served,
-            true if entry.is_untried() && entry.held.is_none() => Self::Untried,
-            true => Self::Refused,
-        })
-    }
 }
 
 impl Seat {
@@ -104,25 +65,28 @@ impl Seat {
 }
 
 impl Roster {
-    /// The siblings, and then the members, of which those that must not be on this ALB are held.
-    pub(in crate::ingress) fn with_siblings<'a>(&'a self, members: &[Member<'a>]) -> Vec<Member<'a>> {
-        let siblings = self.siblings.iter().map(|one| Member {
-            ingress: &one.ingress,
-            params: one.params.as_deref(),
-            last_good: None,
-            may_be_live: one.standing.is_served_member() || one.standing == Standing::Departing,
-            held: None,
-        });
-        let members = members.iter().map(|member| {
+    /// The siblings, and then the members, of which those that must not be on this ALB are held. Also returns the
+    /// standing of each sibling.
+    pub(in crate::ingress) fn with_siblings<'a>(
+        &'a self,
+        members: &[Member<'a>],
+    ) -> (Vec<Member<'a>>, Vec<Standing>) {
+        let is_member = |one: &&Sibling| {
+            let name = ObjectName::of(&one.ingress.metadata);
+            self.seats.contains_key(&name)
+                && members.iter().any(|it| ObjectName::of(&it.ingress.metadata) == name)
+        };
+        let (mut all, standings): (Vec<_>, _) = self
+            .siblings
+            .iter()
+            .filter(|one| !is_member(one))
+            .map(|one| (one.as_member(), one.standing))
+            .unzip();
+        all.extend(members.iter().map(|member| {
             let of_seat = || self.seats.get(&ObjectName::of(&member.ingress.metadata))?.held.clone();
             Member { held: member.held.clone().or_else(of_seat), ..member.clone() }
-        });
-        siblings.chain(members).collect()
-    }
-
-    /// Whether a member moves here with the version that its old ALB serves.
-    pub(in crate::ingress) fn brings_applied_version(&self, name: &ObjectName) -> bool {
-        self.seats.get(name).is_some_and(|seat| seat.company.is_some() && seat.profile.is_applied)
+        }));
+        (all, standings)
     }
 
     /// The members that this ALB may deploy.
@@ -132,6 +96,7 @@ impl Roster {
 
     pub(super) fn has_waiting(&self) -> bool {
         self.seats.values().any(|seat| seat.held.is_some() || seat.company.is_some())
+            || self.siblings.iter().any(|one| one.standing != Standing::Applied)
     }
 }
 
@@ -139,48 +104,63 @@ impl Placer<'_> {
     pub fn rosters(&self) -> BTreeMap<u16, Arc<Roster>> {
         let mut on_albs = BTreeMap::<u16, Vec<&Entry>>::new();
         for entry in &self.entries {
-            albs_of(entry).unique().for_each(|alb| on_albs.entry(alb).or_default().push(entry));
+            entry.albs().unique().for_each(|alb| on_albs.entry(alb).or_default().push(entry));
         }
-        let standings = self.entries.iter().filter_map(|entry| Some((Standing::of(entry)?, entry)));
-        let standings = standings.sorted_by_key(|(standing, entry)| (*standing, entry.order, &entry.name));
-        let alike = standings.into_group_map_by(|(_, entry)| entry.profile.settings);
-        let rules = self.rules_by_member();
+        let (siblings, rules) = (self.siblings(), self.rules_by_member());
         let roster = |(alb, entries): (u16, Vec<&Entry>)| {
-            let siblings = alike
-                .values()
-                .filter_map(|all| all.iter().find(|(_, one)| albs_of(one).all(|its| its != alb)));
-            let siblings = siblings.sorted_by_key(|(_, entry)| &entry.name).collect_vec();
-            let elsewhere = rules.iter().filter(|(entry, _)| albs_of(entry).all(|its| its != alb));
+            let (siblings, settings) = siblings.of(alb);
+            let elsewhere = rules.iter().filter(|(entry, _)| !entry.albs().contains(&alb));
             let elsewhere = elsewhere
                 .map(|(entry, count)| (entry.name.namespace.clone(), *count))
                 .into_grouping_map()
                 .sum();
-            // Whether a sibling is applied decides only disputes, and flips with each of its edits.
-            let settings = siblings
-                .iter()
-                .map(|(standing, one)| (one.profile.settings, *standing.max(&Standing::Served)));
             let refused =
                 entries.iter().filter(|one| one.is_refused()).map(|one| elsewhere.get(&one.name.namespace));
             let seats = entries
                 .iter()
                 .map(|one| (&one.profile.digest, one.seat, &one.held, &one.way_out, &one.company));
-            let fingerprints =
-                [hash(settings.collect::<BTreeSet<_>>()), hash((seats.collect_vec(), refused.collect_vec()))];
-            let sibling = |(standing, one): &(Standing, &Entry)| Sibling {
-                ingress: one.ingress.clone(),
-                params: one.params.clone(),
-                standing: *standing,
-            };
             let roster = Roster {
-                seats: entries.into_iter().map(|entry| (entry.name.clone(), seat(entry))).collect(),
+                fingerprints: [settings, hash((seats.collect_vec(), refused.collect_vec()))],
+                seats: entries.into_iter().map(|entry| (entry.name.clone(), self.seat_of(entry))).collect(),
                 move_delay: self.sharing.move_delay(),
-                siblings: siblings.into_iter().map(sibling).collect(),
+                is_one_of_several: siblings.iter().any(|one| one.standing.is_served_member()),
+                schemes: self.schemes_beside(alb),
                 rules_elsewhere: elsewhere.into_iter().collect(),
-                fingerprints,
+                siblings,
             };
             (alb, Arc::new(roster))
         };
         on_albs.into_iter().map(roster).collect()
+    }
+
+    fn schemes_beside(&self, alb: u16) -> [Option<Scheme>; 2] {
+        let others = self.group.live.iter().filter(|(number, _)| **number != alb);
+        let mut schemes = others.map(|(number, live)| {
+            let key = StackId::of_group(self.group.name, *number).resource_tag_key();
+            let find = |id: &str| {
+                live.load_balancers.iter().find(|one| one.tags.get(&key).is_some_and(|it| it == id))
+            };
+            [LOAD_BALANCER_ID, FRONTEND_NLB_ID].map(|id| find(id).map(|one| one.spec.scheme))
+        });
+        schemes.find(|[of_alb, _]| of_alb.is_some()).unwrap_or_default()
+    }
+
+    fn seat_of(&self, entry: &Entry) -> Seat {
+        let origin = entry.origin.filter(|_| entry.is_moving());
+        Seat {
+            ingress: entry.ingress.clone(),
+            alb: entry.seat,
+            company: entry.company.clone(),
+            former: origin.and_then(|alb| self.history.served(alb, &entry.name, &entry.profile)).cloned(),
+            former_hosts: origin.map(|alb| self.served_hosts(entry, alb)).unwrap_or_default(),
+            held: entry.held.clone(),
+            way_out: entry.way_out.clone(),
+            profile: entry.profile.clone(),
+            is_untried: entry.judgement.refused_on.is_none()
+                && entry.seat.is_some_and(|seat| {
+                    !entry.holds.contains(&seat) && !entry.judgement.crowded_on.contains(&seat)
+                }),
+        }
     }
 
     /// What an ALB has or is about to build counts, so that two passes do not each give a namespace its last rules.
@@ -197,24 +177,5 @@ impl Placer<'_> {
             self.history.rules_of(&one.name).max(if one.is_untried() || one.is_in_flight { asked } else { 0 })
         };
         served.map(|one| (one, count(one))).collect()
-    }
-}
-
-fn albs_of(entry: &Entry) -> impl Iterator<Item = u16> {
-    entry.holds.iter().copied().chain(entry.seat).chain(entry.origin)
-}
-
-fn seat(entry: &Entry) -> Seat {
-    Seat {
-        ingress: entry.ingress.clone(),
-        alb: entry.seat,
-        company: entry.company.clone(),
-        held: entry.held.clone(),
-        way_out: entry.way_out.clone(),
-        profile: entry.profile.clone(),
-        is_untried: entry.judgement.refused_on.is_none()
-            && entry.seat.is_some_and(|seat| {
-                !entry.holds.contains(&seat) && !entry.judgement.crowded_on.contains(&seat)
-            }),
     }
 }
