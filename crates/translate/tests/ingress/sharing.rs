@@ -1,5 +1,7 @@
 //! The limit on a namespace's rules, reserved settings, and mistakes in a class's annotations.
 
+use albatross_model::facts::{Answer, Query};
+use albatross_model::{Quota, Quotas};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -158,4 +160,16 @@ fn an_annotation_for_ingresses_on_a_class_is_reported() {
         .term("alb", "share-hosts-with", "dev")
         .build()
         .assert_warned("a", "set it on the Ingress");
+}
+
+#[test]
+fn the_live_rules_of_a_refused_member_without_a_record_take_room() {
+    let mut scene = Scene::new();
+    let read = [(Quota::Rules.name().unwrap().to_owned(), 5)].into();
+    scene.answers.insert(Query::Quotas, Answer::Quotas(Quotas { read, ..Quotas::default() }));
+    scene.routed("a", &[], &on("a", 3)).routed("b", &[], &on("b", 1)).deploy();
+    scene.records.remove("a");
+    scene.routed("a", &[("healthcheck-port", "none")], &on("a", 3));
+    assert!(scene.routed("b", &[], &on("b", 2)).build().outcomes().contains("b=current"));
+    scene.routed("b", &[], &on("b", 3)).build().assert_refused("b", "more than 5 rules");
 }

@@ -29,7 +29,7 @@ impl<'a> Group<'a> {
         self.share_out(
             wants.collect(),
             |good| good.target_groups().unique().count(),
-            MAX_TARGET_GROUPS,
+            MAX_TARGET_GROUPS.saturating_sub(self.unrecorded_rules().unique().count()),
             (Field::Path("spec.rules".to_owned()), fault),
         )
     }
@@ -57,9 +57,8 @@ impl<'a> Group<'a> {
         }
 
         let at_most = |used: &Contribution| used.routes.len() * settled.serving_ports(used).count();
-        if let Some((most, fault)) =
-            self.bound(Quota::Rules, all().map(|member| at_most(member.used)).sum())?
-        {
+        let (kept, asked) = (self.unrecorded_rules().count(), all().map(|member| at_most(member.used)));
+        if let Some((most, fault)) = self.bound(Quota::Rules, kept + asked.sum::<usize>())? {
             let mut rules = BTreeMap::<_, BTreeSet<_>>::new();
             let listeners = settled.listeners.values().map(|one| &one.listener);
             for listener in listeners {
@@ -71,9 +70,21 @@ impl<'a> Group<'a> {
                 }
             }
             let wants = all().map(|member| (member, rules.remove(&member.index).unwrap_or_default()));
-            self.share_out(wants.collect(), at_most, most, fault)?;
+            self.share_out(wants.collect(), at_most, most.saturating_sub(kept), fault)?;
         }
         Ok(())
+    }
+
+    /// The target group of each live rule that stays for a member which is left out. These take room too.
+    fn unrecorded_rules(&self) -> impl Iterator<Item = &'a str> {
+        let unrecorded = self.refused.iter().filter(|one| one.is_unrecorded() && !one.is_sibling);
+        let prefixes = unrecorded.map(|one| format!("{}-", one.name())).collect_vec();
+        let listeners = self.context.live.listeners().take(if prefixes.is_empty() { 0 } else { usize::MAX });
+        let actions = listeners.flat_map(|one| &one.rules).filter_map(|rule| rule.spec.actions.last());
+        actions.filter_map(|action| self.first_own_target_group(action)).filter(move |id| {
+            prefixes.iter().any(|prefix| id.starts_with(prefix))
+                && !self.own().any(|member| id.starts_with(&format!("{}-", member.used.ingress)))
+        })
     }
 
     /// The known quota that `wanted` exceeds, and what to tell those that do not fit.

@@ -151,7 +151,8 @@ impl Placer<'_> {
     }
 
     fn is_refused_on(&self, index: usize, alb: u16) -> bool {
-        !self.entries[index].is_member || self.entries[index].judgement.refused_on == Some(alb)
+        let entry = &self.entries[index];
+        !entry.is_member || entry.judgement.refused_on == Some(alb) || entry.conflicts.len() > 1
     }
 
     fn has_outgrown(&self, index: usize, home: u16) -> bool {
@@ -269,7 +270,7 @@ impl Placer<'_> {
             .filter(is_live)
             .map(|one| &one.name)
             .filter(|name| !consenting.contains(&name.namespace));
-        let missing = missing.unique_by(|name| &name.namespace).collect_vec();
+        let missing = missing.unique_by(|name| &name.namespace).sorted().collect_vec();
         if missing.is_empty() {
             return Ok(());
         }
