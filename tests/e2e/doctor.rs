@@ -60,7 +60,7 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
 
     let mark = world.aws.mark();
     let healthy = doctor(&world).await;
-    assert_eq!(healthy.with_status("ok").len(), 12, "{:#}", healthy.0);
+    assert_eq!(healthy.with_status("ok").len(), 13, "{:#}", healthy.0);
     assert!(
         healthy.check("webhooks")["notes"].to_string().contains("reaches the webhooks"),
         "{:#}",
@@ -174,7 +174,7 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
     assert_eq!(world.kubectl(&["rollout", "restart", "deployment/web"]).await.code, Some(0));
     let is_mended = async || {
         let report = Report::of(world.cli(&["doctor", "--allow-unsupported", "-o", "json"]).await);
-        if report.with_status("ok").len() == 12 { Ok(()) } else { Err(format!("{:#}", report.0)) }
+        if report.with_status("ok").len() == 13 { Ok(()) } else { Err(format!("{:#}", report.0)) }
     };
     world.until("no problem to be left", is_mended).await;
 }
@@ -213,7 +213,7 @@ async fn missing_crds_webhooks_credentials_region_vpc_and_cluster_are_each_named
     let report = without("AWS_ACCESS_KEY_ID", &world.network.vpc_id).await;
     report.finds("AWS account", "no AWS credentials", "credentials");
     report.finds("cluster", "cannot be reached", "--kubeconfig");
-    assert_eq!(report.with_status("untested").len(), 10);
+    assert_eq!(report.with_status("untested").len(), 11);
     without("AWS_REGION", &world.network.vpc_id).await.finds(
         "AWS account",
         "region is unknown",

@@ -46,7 +46,7 @@ pub fn hand_back_warnings(objects: &Snapshot) -> Vec<Diagnostic> {
     let warning = |group| {
         let message = format!(
             "Ingress group {group} has more than one ALB. After a hand-back, the AWS Load Balancer Controller would \
-             write all its members onto the first, in place of rules that are live there, and leave the others behind"
+             add all its members to the first until that is full, and then fail at every change to the group"
         );
         Diagnostic::new(Gravity::Warning, message)
             .fix("before a hand-back, split it into groups that fit one ALB each")

@@ -7,8 +7,8 @@ use crate::sharing::{site, small_albs};
 
 #[tokio::test]
 #[ignore = "needs upstream's binary in UPSTREAM_CONTROLLER"]
-async fn upstream_overwrites_the_first_alb_and_leaves_the_others_alone() {
-    let test = "migration::overflow::upstream_overwrites_the_first_alb_and_leaves_the_others_alone";
+async fn upstream_fills_the_first_alb_and_leaves_the_others_alone() {
+    let test = "migration::overflow::upstream_fills_the_first_alb_and_leaves_the_others_alone";
     let Some(upstream) = upstream_for(test).await else { return };
     let world = small_albs().start().await;
     world.teams(&[("overflow", "true")]).await;
@@ -23,5 +23,6 @@ async fn upstream_overwrites_the_first_alb_and_leaves_the_others_alone() {
         (world.hostname("ingress/z").await, world.hostname("ingress/a").await),
         (first.clone(), second)
     );
-    world.answers(&first, "http://z.example.com/3", 404).await;
+    world.serves(&first, "http://z.example.com/3", "web").await;
+    world.warning("ingress/z", "too many attached").await;
 }

@@ -94,9 +94,7 @@ impl Entry {
             *number <= most_albs || group.live.get(number).is_some_and(|live| !live.is_empty())
         };
         let mut albs = self.holds.iter().copied().filter(may_exist).collect_vec();
-        if albs.is_empty() {
-            albs.extend(self.shows);
-        }
+        albs.extend(self.shows.filter(|shown| !albs.contains(shown)));
         for (number, is_accepted) in history.takers(&self.name, &self.profile) {
             if !albs.contains(&number) {
                 self.is_in_flight |= !is_accepted;
