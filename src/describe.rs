@@ -161,3 +161,12 @@ pub fn permission(permission: &Permission) -> String {
 pub fn pairs(pairs: &Attributes) -> impl Iterator<Item = String> + '_ {
     pairs.iter().map(|(key, value)| format!("{key}={value}"))
 }
+
+pub fn endpoint(one: &albatross_model::accelerator::Endpoint) -> String {
+    let address = if one.preserves_client_address { "" } else { ", client address hidden" };
+    format!("{} (weight {}{address})", one.id, one.weight)
+}
+
+pub fn port_override(one: &albatross_model::accelerator::PortOverride) -> String {
+    format!("{} to {}", one.listener_port, one.endpoint_port)
+}

@@ -13,7 +13,6 @@ mod named;
 mod origins;
 mod probes;
 mod terminal;
-mod unsupported;
 
 use std::process::ExitCode;
 

@@ -108,8 +108,8 @@ enforceClassPolicy:
 driftScanInterval:
 deleteOrphans:
 orphanGracePeriod:
-# Install and start even if the values or the cluster use a feature that only upstream has.
-allowUnsupported:
+# Further taint keys that mark a node for removal.
+nodeRemovalTaints:
 
 # --- Webhooks ---
 
@@ -137,7 +137,7 @@ serviceAnnotations: {}
 enablePodReadinessGateInject:
 podMutatorWebhookConfig:
   failurePolicy: Ignore
-# Expressions that replace the namespace label elbv2.k8s.aws/pod-readiness-gate-inject=enabled.
+# Expressions that replace the namespace labels for readiness gates and for QUIC server IDs.
 webhookNamespaceSelectors:
 # Narrows the Pods that get readiness gates.
 objectSelector: {}

@@ -37,7 +37,6 @@ rules:
   - apiGroups: [gateway.k8s.aws]
     resources: [loadbalancerconfigurations, targetgroupconfigurations, listenerruleconfigurations]
     verbs: [list]
-  # To see whether the cluster relies on a feature that only upstream has.
   - apiGroups: [aga.k8s.aws]
     resources: [globalaccelerators]
     verbs: [list]

@@ -17,9 +17,8 @@ use albatross_aws::Aws;
 use albatross_controller::Watches;
 use albatross_model::Settings;
 use albatross_runtime::{Election, Fence, client, endpoints, error_chain, health, logging, metrics};
-use albatross_webhook::{Certificate, Webhooks};
+use albatross_webhook::{AgentConfigs, Certificate, Webhooks};
 use anyhow::Context;
-use itertools::Itertools;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use kube::{Api, Client};
@@ -29,9 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::flags::{BadFlag, Flags};
-use crate::unsupported;
 
-const RECHECK_UNSUPPORTED_EVERY: Duration = Duration::from_secs(5);
 /// How long reconciles get to stop before the lease is released anyway.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// A terminating Pod stays in its Service for a moment, and must answer what still arrives.
@@ -181,6 +178,7 @@ impl Replica<'_> {
                 objects: Arc::new(self.watches.cluster.clone()),
                 bindings: self.watches.cluster.bindings.clone(),
                 aws: self.aws.clone(),
+                agent_configs: AgentConfigs::new(self.client.clone()),
                 own_user: self.service_account().await,
                 strict_ingresses: self.flags.process.strict_ingress_validation,
             };
@@ -199,7 +197,7 @@ impl Replica<'_> {
         review.status?.user_info?.username.filter(|name| name.starts_with("system:serviceaccount:"))
     }
 
-    /// Waits to be fit to lead, then for the lease, then reconciles until `stop`.
+    /// Waits for the watches, then for the lease, then reconciles until `stop`.
     async fn reconcile(
         &self,
         mut election: Option<Election>,
@@ -208,7 +206,7 @@ impl Replica<'_> {
     ) -> anyhow::Result<()> {
         let stand_by = async {
             self.watches.synced().await;
-            self.wait_until_supported(starting).await;
+            drop(starting);
             if let Some(election) = &mut election {
                 election.acquire().await;
             }
@@ -255,31 +253,5 @@ impl Replica<'_> {
         }
         let _ = timeout(STOP_TIMEOUT, reconcilers).await;
         Ok(())
-    }
-
-    /// Stays unready, so that a rollout stops while upstream's Pods still run.
-    async fn wait_until_supported(&self, mut _unready: health::Registration) {
-        let mut said = String::new();
-        loop {
-            let problem = match unsupported::find(&self.client, &self.settings).await {
-                Ok(found) if found.is_empty() || self.flags.process.allow_unsupported => {
-                    found
-                        .iter()
-                        .for_each(|feature| tracing::warn!("{feature}; its AWS resources are left alone"));
-                    return;
-                }
-                Ok(found) => format!(
-                    "{}; stay with the AWS Load Balancer Controller, or pass --allow-unsupported to do without",
-                    found.iter().join("; ")
-                ),
-                Err(error) => format!("cannot look for unsupported features: {}", error_chain(&error)),
-            };
-            if problem != said {
-                tracing::error!(error = problem, "not starting");
-                _unready = health::unready(&problem);
-                said = problem;
-            }
-            sleep(RECHECK_UNSUPPORTED_EVERY).await;
-        }
     }
 }

@@ -10,11 +10,8 @@ use super::syntax::{self, List, Pairs, Switch};
 use super::{BadFlag, non_empty};
 
 /// Gates for which albatross has no use.
-const UNUSED_GATES: [(Gate, &str); 3] = [
-    (Gate::GlobalAcceleratorController, "Global Accelerator is not supported"),
-    (Gate::ALBTargetControlAgent, "the target control agent is not injected"),
-    (Gate::EnableRGTAPI, "resources are always found in a cached inventory"),
-];
+const UNUSED_GATES: [(Gate, &str); 1] =
+    [(Gate::EnableRGTAPI, "resources are always found in a cached inventory")];
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Load balancers")]
@@ -104,6 +101,9 @@ pub struct BehaviourFlags {
     /// Register no more targets than this in one group. 0 is no cap
     #[arg(long, value_name = "INT", default_value = "0", value_parser = syntax::integer, help_heading = TARGETS)]
     max_targets_per_target_group: i64,
+    /// Further taint keys that mark a node for removal, so that it leaves instance target groups
+    #[arg(long, value_name = "LIST", value_parser = syntax::list, help_heading = TARGETS)]
+    node_removal_taints: Vec<List>,
     /// The container variable that holds a Pod's QUIC server ID
     #[arg(long, value_name = "NAME", default_value = "AWS_LBC_QUIC_SERVER_ID", help_heading = TARGETS)]
     quic_environment_variable_name: String,
@@ -149,6 +149,9 @@ pub struct BehaviourFlags {
     /// TargetGroupBindings to reconcile at once
     #[arg(long, value_name = "INT", default_value = "32", value_parser = syntax::at_least_one, help_heading = WORKERS)]
     targetgroupbinding_max_concurrent_reconciles: u32,
+    /// GlobalAccelerators to reconcile at once
+    #[arg(long, value_name = "INT", default_value = "4", value_parser = syntax::at_least_one, help_heading = WORKERS)]
+    globalaccelerator_max_concurrent_reconciles: u32,
 }
 
 const TARGETS: &str = "Targets and security groups";
@@ -208,6 +211,8 @@ impl BehaviourFlags {
             alb_gateway_workers: self.alb_gateway_max_concurrent_reconciles as usize,
             nlb_gateway_workers: self.nlb_gateway_max_concurrent_reconciles as usize,
             binding_workers: self.targetgroupbinding_max_concurrent_reconciles as usize,
+            accelerator_workers: self.globalaccelerator_max_concurrent_reconciles as usize,
+            node_removal_taints: self.node_removal_taints.concat().into_iter().collect(),
             enforce_class_policy: self.enforce_class_policy,
             allow_replacement: self.allow_replacement,
             drift_scan_interval: Some(self.drift_scan_interval).filter(|interval| !interval.is_zero()),

@@ -46,9 +46,6 @@ pub struct ProcessFlags {
     /// Only report what would be changed: take no lease, serve no webhook, and write nothing
     #[arg(long, default_value = "false")]
     pub shadow: Switch,
-    /// Start even if the cluster uses a feature that only upstream has
-    #[arg(long, default_value = "false")]
-    pub allow_unsupported: Switch,
 
     /// The webhooks' port. -1 turns them off
     #[arg(long, value_name = "INT", default_value = "9443", value_parser = port, help_heading = WEBHOOKS)]

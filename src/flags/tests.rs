@@ -88,7 +88,7 @@ fn aws_flags_reach_the_options() {
     let flags = parse(&[
         "--aws-region=",
         "--aws-vpc-tags=Name=main",
-        "--aws-api-endpoints=Elastic Load Balancing v2=http://127.0.0.1:1,Global Accelerator=http://127.0.0.1:2",
+        "--aws-api-endpoints=Elastic Load Balancing v2=http://127.0.0.1:1,Resource Groups Tagging API=http://127.0.0.1:2",
         "--aws-api-throttle=EC2:^(?:Describe|Get)=0.5:3",
     ])
     .unwrap();
@@ -98,7 +98,7 @@ fn aws_flags_reach_the_options() {
     let [throttle] = &options.throttles[..] else { panic!("{:?}", options.throttles) };
     assert_eq!((throttle.service, throttle.per_second, throttle.burst), (Service::Ec2, 0.5, 3));
     assert!(throttle.operations.is_match("DescribeVpcs"));
-    assert!(flags.notices()[0].contains("\"Global Accelerator\""));
+    assert!(flags.notices()[0].contains("\"Resource Groups Tagging API\""));
 }
 
 #[test]

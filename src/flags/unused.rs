@@ -1,4 +1,4 @@
-//! Upstream's flags for which albatross has no use. They parse, so that a Deployment needs no edit.
+//! The flags for which albatross has no use. They parse, so that a Deployment needs no edit.
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
@@ -9,19 +9,20 @@ enum Kind {
     Text,
     Integer,
     Duration,
+    Switch,
 }
 
-const NO_ACCELERATORS: &str = "Global Accelerator is not supported";
+const TWO_MINUTES: &str = "retries wait two minutes at most";
 
 const UNUSED: [(&str, Kind, &str); 8] = [
     ("sync-period", Kind::Duration, "--drift-scan-interval sets the pace of checks"),
     ("targetgroupbinding-requeue-duration", Kind::Duration, "health is polled when it can have changed"),
-    ("targetgroupbinding-max-exponential-backoff-delay", Kind::Duration, "retries wait two minutes at most"),
+    ("targetgroupbinding-max-exponential-backoff-delay", Kind::Duration, TWO_MINUTES),
     ("lb-stabilization-monitor-interval", Kind::Duration, "each wait sets its own pace"),
     ("aws-vpc-tag-key", Kind::Text, "all of --aws-vpc-tags must match"),
     ("gateway-class-max-concurrent-reconciles", Kind::Integer, "all GatewayClasses are checked together"),
-    ("globalaccelerator-max-concurrent-reconciles", Kind::Integer, NO_ACCELERATORS),
-    ("globalaccelerator-max-exponential-backoff-delay", Kind::Duration, NO_ACCELERATORS),
+    ("globalaccelerator-max-exponential-backoff-delay", Kind::Duration, TWO_MINUTES),
+    ("allow-unsupported", Kind::Switch, "every feature of upstream is served"),
 ];
 
 /// A notice for each such flag that was given.
@@ -35,6 +36,7 @@ impl Args for UnusedFlags {
             match kind {
                 Kind::Text => arg.value_name("TEXT"),
                 Kind::Integer => arg.value_name("INT").value_parser(syntax::integer),
+                Kind::Switch => arg.value_parser(clap::value_parser!(bool)),
                 Kind::Duration => arg.value_name("DURATION").value_parser(syntax::duration),
             }
         }))

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
+use albatross_api::accelerator::GlobalAccelerator;
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_model::ObjectName;
 use k8s_openapi::api::core::v1::{Namespace, Secret, Service};
@@ -42,6 +43,7 @@ pub struct Manifests {
     pub class_params: BTreeMap<String, Arc<IngressClassParams>>,
     pub namespaces: BTreeMap<String, Arc<Namespace>>,
     pub gateway_objects: BTreeMap<(GatewayKind, ObjectName), Arc<GatewayObject>>,
+    pub accelerators: BTreeMap<ObjectName, Arc<GlobalAccelerator>>,
     pub workloads: Vec<Workload>,
     /// Objects that the API server would refuse. They are kept as they were meant.
     pub refused: BTreeSet<Key>,
@@ -230,6 +232,9 @@ impl Loader<'_> {
             }),
             Kind::IngressClassParams => self.decode(&key, &written, |_| {}).map(|params| {
                 self.manifests.class_params.insert(name.name, params);
+            }),
+            Kind::GlobalAccelerator => self.decode(&key, &written, |_| {}).map(|accelerator| {
+                self.manifests.accelerators.insert(name, accelerator);
             }),
             Kind::Namespace => self.decode(&key, &written, defaults::namespace).map(|namespace| {
                 self.manifests.namespaces.insert(name.name, namespace);

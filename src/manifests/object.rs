@@ -19,6 +19,7 @@ pub enum Kind {
     Ingress,
     IngressClass,
     IngressClassParams,
+    GlobalAccelerator,
     Namespace,
     Secret,
     Service,
@@ -26,7 +27,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
+        Self::GlobalAccelerator,
         Self::Ingress,
         Self::IngressClass,
         Self::IngressClassParams,
@@ -67,6 +69,7 @@ impl Kind {
         match self {
             Self::Ingress | Self::IngressClass => "networking.k8s.io/v1",
             Self::IngressClassParams => "elbv2.k8s.aws/v1beta1",
+            Self::GlobalAccelerator => "aga.k8s.aws/v1beta1",
             Self::Namespace | Self::Secret | Self::Service => "v1",
             Self::Gateway(kind) => kind.api_version(),
         }
@@ -75,7 +78,7 @@ impl Kind {
     pub(super) fn is_namespaced(self) -> bool {
         match self {
             Self::Gateway(kind) => kind.is_namespaced(),
-            _ => matches!(self, Self::Ingress | Self::Secret | Self::Service),
+            _ => matches!(self, Self::Ingress | Self::Secret | Self::Service | Self::GlobalAccelerator),
         }
     }
 
@@ -110,6 +113,7 @@ impl Key {
             ObjectKind::Service => Kind::Service,
             ObjectKind::IngressClass => Kind::IngressClass,
             ObjectKind::IngressClassParams => Kind::IngressClassParams,
+            ObjectKind::GlobalAccelerator => Kind::GlobalAccelerator,
             ObjectKind::Gateway(kind) => Kind::Gateway(kind),
         };
         Self { kind, name: object.name.clone() }
@@ -122,6 +126,7 @@ impl Key {
             Kind::Service => ObjectKind::Service,
             Kind::IngressClass => ObjectKind::IngressClass,
             Kind::IngressClassParams => ObjectKind::IngressClassParams,
+            Kind::GlobalAccelerator => ObjectKind::GlobalAccelerator,
             Kind::Gateway(kind) => ObjectKind::Gateway(kind),
             Kind::Namespace | Kind::Secret => return None,
         };

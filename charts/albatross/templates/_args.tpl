@@ -20,26 +20,19 @@
 {{- end }}
 {{- end }}
 
-{{- define "albatross.refuseUnsupported" -}}
-{{- $gates := dig "controllerConfig" "featureGates" dict .Values.AsMap | default dict }}
-{{- $hint := "Unset it, or set allowUnsupported=true to install without the feature." }}
-{{- range $gate, $feature := dict
-  "GlobalAcceleratorController" "Global Accelerator"
-  "ALBTargetControlAgent" "target control agent injection"
-}}
-  {{- if has (get $gates $gate | toString | lower) (list "true" "t" "1") }}
-    {{- fail (printf "controllerConfig.featureGates.%s: albatross has no %s. %s" $gate $feature $hint) }}
-  {{- end }}
-{{- end }}
+{{/* Takes the root and a feature gate that is off by default. Empty unless it is on. */}}
+{{- define "albatross.gate" -}}
+{{- $root := index . 0 }}
+{{- $gates := dig "controllerConfig" "featureGates" dict $root.Values.AsMap | default dict }}
+{{- $byArgument := regexMatch (printf "(?i)%s=(true|t|1)\\b" (index . 1)) (join " " ($root.Values.extraArgs | default list)) }}
+{{- if or $byArgument (has (get $gates (index . 1) | toString | lower) (list "true" "t" "1")) }}on{{ end }}
 {{- end }}
 
 {{- define "albatross.args" -}}
-{{- if not .Values.allowUnsupported }}{{ include "albatross.refuseUnsupported" . }}{{ end }}
 {{- $v := .Values }}
 {{- $flags := dict
   "alb-gateway-max-concurrent-reconciles" $v.albGatewayMaxConcurrentReconciles
   "allow-replacement" $v.allowReplacement
-  "allow-unsupported" $v.allowUnsupported
   "allowed-certificate-authority-arns" ($v.certDiscovery).allowedCertificateAuthorityARNs
   "aws-api-endpoints" $v.awsApiEndpoints
   "aws-api-throttle" (join "," $v.awsApiThrottle)
@@ -72,6 +65,7 @@
   "enforce-class-policy" $v.enforceClassPolicy
   "external-managed-tags" $v.externalManagedTags
   "feature-gates" ($v.controllerConfig).featureGates
+  "globalaccelerator-max-concurrent-reconciles" $v.globalAcceleratorMaxConcurrentReconciles
   "import-tls-secrets" $v.importTLSSecrets
   "ingress-class" $v.ingressClass
   "ingress-max-concurrent-reconciles" $v.ingressMaxConcurrentReconciles
@@ -80,6 +74,7 @@
   "max-targets-per-target-group" $v.maxTargetsPerTargetGroup
   "metrics-bind-addr" $v.metricsBindAddr
   "nlb-gateway-max-concurrent-reconciles" $v.nlbGatewayMaxConcurrentReconciles
+  "node-removal-taints" $v.nodeRemovalTaints
   "orphan-grace-period" $v.orphanGracePeriod
   "required-secrets-label" $v.requiredSecretsLabel
   "self-issued-webhook-cert" (ternary (include "albatross.webhook" .) "" (eq (include "albatross.issuer" .) "self"))
@@ -96,7 +91,7 @@
 }}
 {{- /* Passed on so that the controller logs that they have no effect. */}}
 {{- $unused := dict
-  "globalaccelerator-max-concurrent-reconciles" $v.globalAcceleratorMaxConcurrentReconciles
+  "allow-unsupported" $v.allowUnsupported
   "globalaccelerator-max-exponential-backoff-delay" $v.globalAcceleratorMaxExponentialBackoffDelay
   "lb-stabilization-monitor-interval" $v.lbStabilizationMonitorInterval
   "sync-period" $v.syncPeriod

@@ -1,6 +1,7 @@
 {{/*
 One webhook. Takes: root, name, path, group, version, resource, operations, failurePolicy; and optionally
-conditions (CEL, by name), namespaceSelector, objectSelector, timeoutSeconds and clusterScoped.
+conditions (CEL, by name), namespaceSelector, objectSelector, timeoutSeconds, reinvocationPolicy, domain and
+clusterScoped.
 */}}
 {{- define "albatross.hook" -}}
 {{- $root := .root }}
@@ -9,11 +10,14 @@ conditions (CEL, by name), namespaceSelector, objectSelector, timeoutSeconds and
 {{- if and $root.Values.watchNamespace (not .clusterScoped) }}
   {{- $_ := set $conditions "watched" (printf "request.namespace == %s" (toJson $root.Values.watchNamespace)) }}
 {{- end -}}
-- name: {{ .name }}.elbv2.k8s.aws
+- name: {{ .name }}.{{ .domain | default "elbv2.k8s.aws" }}
   admissionReviewVersions: [v1]
   sideEffects: None
   failurePolicy: {{ .failurePolicy }}
   timeoutSeconds: {{ .timeoutSeconds | default 10 }}
+  {{- with .reinvocationPolicy }}
+  reinvocationPolicy: {{ . }}
+  {{- end }}
   clientConfig:
     service:
       name: {{ include "albatross.webhook" $root | quote }}

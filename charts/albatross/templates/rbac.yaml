@@ -85,10 +85,15 @@ rules:
   - apiGroups: [gateway.k8s.aws]
     resources: [listenerruleconfigurations/status]
     verbs: [patch]
-  # Read at start, to see whether the cluster relies on a feature that only upstream has.
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [albtargetcontrolconfigs]
+    verbs: [get]
   - apiGroups: [aga.k8s.aws]
     resources: [globalaccelerators]
-    verbs: [list]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [aga.k8s.aws]
+    resources: [globalaccelerators/status]
+    verbs: [patch]
   {{- if $selfIssued }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -39,6 +39,53 @@ webhooks:
   ) | nindent 2 }}
   {{- end }}
 
+  {{- $pod := dict "root" . "group" "" "version" "v1" "resource" "pods" "operations" (list "CREATE") }}
+  {{- $notSelf := include "albatross.notSelf" (list . dict) | fromYaml }}
+  {{- $annotated := "'%s' in object.metadata.?annotations.orValue({})" }}
+
+  {{- /* These come before the agent's, which sleeps as long as the other containers do. */}}
+  {{- $drain := merge (dict
+    "path" "/mutate-v1-pod-drain" "failurePolicy" "Ignore" "timeoutSeconds" 5 "reinvocationPolicy" "IfNeeded"
+    "objectSelector" $notSelf
+  ) $pod }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "mpod-drain" "namespaceSelector" (dict "matchLabels" (dict "albatross/drain" "enabled"))
+  ) $drain) | nindent 2 }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "mpod-drain-asked" "conditions" (dict "asks" (printf $annotated "albatross/drain-seconds"))
+    "namespaceSelector" (dict "matchExpressions" (list (dict "key" "albatross/drain" "operator" "NotIn" "values" (list "enabled"))))
+  ) $drain) | nindent 2 }}
+
+  {{- $quic := dict "key" "elbv2.k8s.aws/quic-server-id-inject" "operator" "In" "values" (list "enabled") }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "quicid" "path" "/mutate-v1-pod-server-id" "failurePolicy" "Fail" "objectSelector" $notSelf
+    "namespaceSelector" (dict "matchExpressions" ($v.webhookNamespaceSelectors | default (list $quic)))
+    "conditions" (dict "asks" (printf $annotated "service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers"))
+  ) $pod) | nindent 2 }}
+
+  {{- if include "albatross.gate" (list . "ALBTargetControlAgent") }}
+  {{- $ofNamespace := "elbv2.k8s.aws/alb-target-control-agent-injection" }}
+  {{- $ofPod := "elbv2.k8s.aws/alb-target-control-agent-inject" }}
+  {{- $unless := dict "key" $ofPod "operator" "NotIn" }}
+  {{- $others := dict "key" $ofNamespace "operator" "NotIn" }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "alb-target-control.namespace" "path" "/mutate-alb-target-control-namespace-v1-pod" "failurePolicy" "Fail"
+    "namespaceSelector" (dict "matchLabels" (dict $ofNamespace "enabled"))
+    "objectSelector" (include "albatross.notSelf" (list . (dict "matchExpressions" (list (merge (dict "values" (list "false")) $unless)))) | fromYaml)
+  ) $pod) | nindent 2 }}
+  {{- include "albatross.hook" (merge (dict
+    "name" "alb-target-control.object" "path" "/mutate-alb-target-control-object-v1-pod" "failurePolicy" "Fail"
+    "namespaceSelector" (dict "matchExpressions" (list (merge (dict "values" (list "enabled")) $others)))
+    "objectSelector" (include "albatross.notSelf" (list . (dict "matchLabels" (dict $ofPod "true"))) | fromYaml)
+  ) $pod) | nindent 2 }}
+  {{- /* It only warns of a namespace whose label has a mistyped value. */}}
+  {{- include "albatross.hook" (merge (dict
+    "name" "alb-target-control.mistyped" "path" "/mutate-alb-target-control-namespace-v1-pod" "failurePolicy" "Ignore" "timeoutSeconds" 2
+    "namespaceSelector" (dict "matchExpressions" (list (dict "key" $ofNamespace "operator" "Exists") (merge (dict "values" (list "enabled" "disabled")) $others)))
+    "objectSelector" (include "albatross.notSelf" (list . (dict "matchExpressions" (list (merge (dict "values" (list "true" "false")) $unless)))) | fromYaml)
+  ) $pod) | nindent 2 }}
+  {{- end }}
+
   {{- if $v.enableServiceMutatorWebhook }}
   {{- $config := $v.serviceMutatorWebhookConfig }}
   {{- include "albatross.hook" (dict
@@ -86,6 +133,14 @@ webhooks:
     "objectSelector" (include "albatross.notSelf" (list . dict) | fromYaml)
     "conditions" (dict "changed" $specChanged)
   ) | nindent 2 }}
+
+  {{- if include "albatross.gate" (list . "GlobalAcceleratorController") }}
+  {{- include "albatross.hook" (dict
+    "root" . "name" "vglobalaccelerator" "domain" "aga.k8s.aws" "path" "/validate-aga-k8s-aws-v1beta1-globalaccelerator"
+    "group" "aga.k8s.aws" "version" "v1beta1" "resource" "globalaccelerators" "operations" $both
+    "failurePolicy" "Fail" "conditions" (dict "changed" $specChanged)
+  ) | nindent 2 }}
+  {{- end }}
 
   {{- if not $v.webhookConfig.disableIngressValidation }}
   {{- $config := $v.webhookConfig }}

@@ -19,6 +19,10 @@ pub const READINESS_GATE_PREFIX: &str = "target-health.elbv2.k8s.aws/";
 pub const LONGEST_GATE_NAME: usize = 63;
 /// With the value `enabled`, the label by which a namespace asks for readiness gates.
 pub const READINESS_GATE_LABEL: &str = "elbv2.k8s.aws/pod-readiness-gate-inject";
+/// A namespace that has this label set to `enabled` gets a `preStop` sleep in its targets' Pods.
+pub const DRAIN_LABEL: &str = "albatross/drain";
+/// The annotation by which a Pod chooses that sleep. With 0 it gets none.
+pub const DRAIN_SECONDS: &str = "albatross/drain-seconds";
 
 /// Keeps the targets of an AWS target group equal to the endpoints of a Service.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,8 +8,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
+use crate::accelerator::GlobalAccelerator;
 use crate::gateway::{ListenerRuleConfiguration, LoadBalancerConfiguration, TargetGroupConfiguration};
-use crate::{IngressClassParams, TargetGroupBinding, v1alpha1};
+use crate::{ALBTargetControlConfig, IngressClassParams, TargetGroupBinding, v1alpha1};
 
 /// The definitions that albatross ships. Those of Gateway API itself are not among them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -19,6 +20,12 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         configuration(LoadBalancerConfiguration::crd(), &[]),
         configuration(TargetGroupConfiguration::crd(), &[("SERVICE-NAME", ".spec.targetReference.name", 0)]),
         configuration(ListenerRuleConfiguration::crd(), &[]),
+        finish(
+            ALBTargetControlConfig::crd(),
+            &[("IMAGE", ".spec.image", 0), ("DESTINATION", ".spec.destinationAddress", 0)],
+            |_| {},
+        ),
+        accelerators(),
     ]
 }
 
@@ -32,6 +39,17 @@ fn configuration(
         crd.spec.versions.push(older);
     }
     finish(crd, columns, |_| {})
+}
+
+fn accelerators() -> CustomResourceDefinition {
+    let columns = [
+        ("ACCELERATOR-NAME", ".spec.name", 0),
+        ("DNS-NAME", ".status.dnsName", 0),
+        ("TYPE", ".spec.ipAddressType", 0),
+        ("STATUS", ".status.status", 0),
+        ("ARN", ".status.acceleratorARN", 1),
+    ];
+    finish(GlobalAccelerator::crd(), &columns, |_| {})
 }
 
 fn bindings() -> CustomResourceDefinition {
@@ -80,7 +98,7 @@ fn finish(
         priority: Some(priority).filter(|&priority| priority > 0),
         ..CustomResourceColumnDefinition::default()
     };
-    let keeps_defaults = crd.spec.group == crate::gateway::CONFIGURATION_GROUP;
+    let keeps_defaults = !matches!(crd.spec.names.kind.as_str(), "TargetGroupBinding" | "IngressClassParams");
     crd.spec.names.categories = None;
     crd.spec.names.short_names = None;
     for version in &mut crd.spec.versions {

@@ -1,4 +1,5 @@
-//! The custom resources that albatross serves, in the group `elbv2.k8s.aws`, and those of [`gateway`].
+//! The custom resources that albatross serves, in the group `elbv2.k8s.aws`, and those of [`gateway`] and
+//! [`accelerator`].
 //!
 //! Fields are declared in the order in which the AWS Load Balancer Controller serialises them, and
 //! are left out when it leaves them out: a binding's checkpoint is a hash of that JSON.
@@ -15,6 +16,7 @@ macro_rules! keywords {
     };
 }
 
+pub mod accelerator;
 mod binding;
 mod class_params;
 mod crd;
@@ -22,6 +24,7 @@ pub mod gateway;
 mod networking;
 pub mod status;
 mod stored;
+mod target_control;
 pub mod v1alpha1;
 
 pub use binding::*;
@@ -29,3 +32,4 @@ pub use class_params::*;
 pub use crd::crds;
 pub use networking::*;
 pub use stored::StoredBinding;
+pub use target_control::*;

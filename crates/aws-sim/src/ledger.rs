@@ -15,6 +15,7 @@ pub enum Service {
     Wafv2,
     WafRegional,
     Shield,
+    GlobalAccelerator,
     Sts,
 }
 
@@ -29,6 +30,7 @@ impl Service {
             Self::Wafv2 => "wafv2",
             Self::WafRegional => "waf-regional",
             Self::Shield => "shield",
+            Self::GlobalAccelerator => "globalaccelerator",
             Self::Sts => "sts",
         }
     }

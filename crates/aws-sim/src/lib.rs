@@ -23,6 +23,7 @@ mod traffic;
 mod wire;
 mod world;
 
+pub use account::accelerator::*;
 pub use account::ec2::{Instance, Interface, Permission, SecurityGroup, Source};
 pub use account::elb::*;
 pub use account::rule::*;

@@ -36,6 +36,12 @@ pub struct Settings {
     pub fail_new_load_balancers: bool,
     /// An NLB sends new connections as its listeners and targets were this long ago.
     pub nlb_lag: Duration,
+    /// The same for an ALB's requests.
+    pub alb_lag: Duration,
+    /// How long an accelerator is `IN_PROGRESS` after each write.
+    pub accelerator_deployment: Duration,
+    /// How long Global Accelerator remembers an idempotency token.
+    pub accelerator_token_lifetime: Duration,
     /// How long after an NLB's zone is removed a subnet of that zone is still refused.
     pub zone_removal: Duration,
     /// Multiplies health check intervals. At the default, 0, health follows reachability at once.
@@ -56,6 +62,8 @@ pub struct Settings {
     pub allow_certificate_issuance: bool,
     /// Adds statements for importing, tagging and deleting certificates that have the cluster tag.
     pub allow_certificate_import: bool,
+    /// Adds the policy that the AWS Load Balancer Controller publishes for Global Accelerator.
+    pub allow_accelerators: bool,
     /// Actions, such as `SetRulePriorities`, that are denied to every caller whatever the policy says.
     pub denied_actions: BTreeSet<String>,
 }
@@ -78,6 +86,9 @@ impl Default for Settings {
             provisioning: Duration::ZERO,
             fail_new_load_balancers: false,
             nlb_lag: Duration::ZERO,
+            alb_lag: Duration::ZERO,
+            accelerator_deployment: Duration::ZERO,
+            accelerator_token_lifetime: Duration::from_hours(1),
             zone_removal: Duration::ZERO,
             health_time_scale: 0.0,
             drain_time_scale: 1.0,
@@ -89,6 +100,7 @@ impl Default for Settings {
             administrator_keys: BTreeSet::new(),
             allow_certificate_issuance: false,
             allow_certificate_import: false,
+            allow_accelerators: false,
             denied_actions: BTreeSet::new(),
         }
     }
@@ -145,6 +157,7 @@ pub struct Quotas {
     pub requested_certificates_per_year: usize,
     /// Of a requested certificate.
     pub names_per_certificate: usize,
+    pub accelerators: usize,
 }
 
 impl Default for Quotas {
@@ -166,6 +179,7 @@ impl Default for Quotas {
             requested_certificates: 2500,
             requested_certificates_per_year: 5000,
             names_per_certificate: 10,
+            accelerators: 20,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::account::{LoadBalancer, SecurityGroup, Tags, TargetGroup};
+use crate::account::{Accelerator, LoadBalancer, SecurityGroup, Tags, TargetGroup};
 
 /// The account at one moment.
 #[derive(Clone, Debug, Serialize)]
@@ -14,6 +14,8 @@ pub struct Snapshot {
     pub target_groups: Vec<TargetGroup>,
     /// The scene's groups too, and each VPC's `default` one.
     pub security_groups: Vec<SecurityGroup>,
+    #[serde(skip)]
+    pub accelerators: Vec<Accelerator>,
 }
 
 impl Snapshot {

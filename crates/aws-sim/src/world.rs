@@ -47,8 +47,8 @@ pub(crate) struct World {
     /// Earlier states, oldest first, each with the time when it was overwritten. Kept only while there is
     /// lag.
     history: VecDeque<(Instant, Account)>,
-    /// The same for what NLBs forward by.
-    wirings: VecDeque<(Instant, Wiring)>,
+    /// The same for what NLBs, and what ALBs, forward by.
+    wirings: [VecDeque<(Instant, Wiring)>; 2],
     buckets: Buckets,
     pub settings: Settings,
     pub faults: Faults,
@@ -60,8 +60,8 @@ pub(crate) struct World {
 /// The account, held still.
 pub struct View<'a> {
     cx: Context<'a>,
-    /// What NLBs still forward by, if they lag.
-    wiring: Option<&'a mut Wiring>,
+    /// What NLBs and ALBs still forward by, if they lag.
+    wirings: [Option<&'a mut Wiring>; 2],
 }
 
 impl View<'_> {
@@ -73,6 +73,7 @@ impl View<'_> {
             load_balancers: account.load_balancers.values().cloned().collect(),
             target_groups: account.target_groups.values().cloned().collect(),
             security_groups: account.security_groups.values().cloned().collect(),
+            accelerators: account.accelerators.values().cloned().collect(),
         }
     }
 
@@ -83,7 +84,8 @@ impl View<'_> {
 
     /// Runs `send` on the account as the nodes of one load balancer know it.
     pub(crate) fn as_seen_by<T>(&mut self, dns_name: &str, send: impl FnOnce(&mut Context) -> T) -> T {
-        match &mut self.wiring {
+        let is_alb = self.cx.account.load_balancer_at(dns_name).is_some_and(|it| it.is_application());
+        match &mut self.wirings[usize::from(is_alb)] {
             Some(wiring) => wiring.apply(&mut self.cx, dns_name, send),
             None => send(&mut self.cx),
         }
@@ -105,29 +107,42 @@ impl World {
 
     pub fn view(&mut self) -> View<'_> {
         let (now, settings) = (Instant::now(), &self.settings);
-        let stale = self.wirings.iter_mut().find(|(overwritten, _)| *overwritten + settings.nlb_lag > now);
+        let [of_nlbs, of_albs] = &mut self.wirings;
+        let wirings = [(of_nlbs, settings.nlb_lag), (of_albs, settings.alb_lag)].map(|(all, lag)| {
+            all.iter_mut().find(|(overwritten, _)| *overwritten + lag > now).map(|(_, wiring)| wiring)
+        });
         let cx = Context { account: &mut self.account, settings, backends: &self.backends, now, role: None };
-        View { cx, wiring: stale.map(|(_, wiring)| wiring) }
+        View { cx, wirings }
     }
 
-    /// Comes before each write, so that NLBs can lag behind it.
+    /// Comes before each write, so that load balancers can lag behind it.
     pub fn remember_wiring(&mut self) {
-        let (now, lag) = (Instant::now(), self.settings.nlb_lag);
-        self.wirings.retain(|(overwritten, _)| *overwritten + lag > now);
-        if !lag.is_zero() {
-            self.wirings.push_back((now, Wiring::of(&self.account)));
+        let now = Instant::now();
+        for (is_alb, lag) in [(false, self.settings.nlb_lag), (true, self.settings.alb_lag)] {
+            let all = &mut self.wirings[usize::from(is_alb)];
+            all.retain(|(overwritten, _)| *overwritten + lag > now);
+            if !lag.is_zero() {
+                all.push_back((now, Wiring::of(&self.account, is_alb)));
+            }
         }
     }
 
     /// Runs a call that came over HTTP, or fails it with the `planted` code, and records it.
     pub fn execute(&mut self, mut call: Call, region: Option<&str>, planted: Option<&str>) -> Result<Value> {
-        // Route 53 is global, so its calls are signed for us-east-1 wherever the caller is.
-        if let Some(region) = region.filter(|_| self.account.is_empty() && call.service != Service::Route53) {
+        // The calls to these are signed for one region, wherever the caller is.
+        let is_global = matches!(call.service, Service::Route53 | Service::GlobalAccelerator);
+        if let Some(region) = region.filter(|_| self.account.is_empty() && !is_global) {
             region.clone_into(&mut self.account.region);
         }
         call.at = Instant::now();
         call.role = sts::role_of(&self.account, &call.access_key);
         let result = match planted {
+            _ if call.service == Service::GlobalAccelerator && region != Some(api::accelerator::REGION) => {
+                Err(ApiError::new(
+                    "InvalidSignatureException",
+                    "Credential should be scoped to a valid region.",
+                ))
+            }
             None => self.admit(&call).and_then(|()| self.run(&call)),
             Some("Throttling") => Err(Buckets::refusal(call.service)),
             Some("AccessDenied") => Err(iam::refusal(&self.account, &call, &call.action)),

@@ -123,7 +123,9 @@ pub(crate) fn is_not_ready(code: &str) -> bool {
     matches!(
         code,
         "CapacityReservationPending"
+            | "ConflictException"
             | "PriorRequestNotComplete"
+            | "TransactionInProgressException"
             | "TrustStoreNotReady"
             | "WAFUnavailableEntityException"
     )
@@ -142,6 +144,13 @@ pub(crate) fn classify(code: &str, status: u16) -> ErrorClass {
         | "InvalidClientTokenId"
         | "UnrecognizedClientException" => ErrorClass::AccessDenied,
         "ResourceInUse" | "ResourceInUseException" | "DependencyViolation" => ErrorClass::InUse,
+        "AcceleratorNotDisabledException"
+        | "AssociatedEndpointGroupFoundException"
+        | "AssociatedListenerFoundException" => ErrorClass::InUse,
+        "EndpointGroupAlreadyExistsException" => ErrorClass::Stale,
+        "AcceleratorNotFoundException" | "EndpointGroupNotFoundException" | "ListenerNotFoundException" => {
+            ErrorClass::NotFound
+        }
         "PriorityInUse"
         | "DuplicateListener"
         | "DuplicateLoadBalancerName"

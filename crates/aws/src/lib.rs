@@ -3,6 +3,7 @@
 //! Every call goes through an [`Aws`], which paces it, fences it, retries it and classes its error.
 //! No SDK type crosses this crate's API.
 
+mod accelerator;
 mod admission;
 pub mod binding;
 mod certificates;

@@ -19,12 +19,13 @@ pub enum Service {
     Wafv2,
     WafRegional,
     Shield,
+    GlobalAccelerator,
     Sts,
     InstanceMetadata,
 }
 
 impl Service {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Elb,
         Self::Ec2,
         Self::Acm,
@@ -32,6 +33,7 @@ impl Service {
         Self::Wafv2,
         Self::WafRegional,
         Self::Shield,
+        Self::GlobalAccelerator,
         Self::Sts,
         Self::InstanceMetadata,
     ];
@@ -46,6 +48,7 @@ impl Service {
             Self::Wafv2 => "WAFV2",
             Self::WafRegional => "WAF Regional",
             Self::Shield => "Shield",
+            Self::GlobalAccelerator => "Global Accelerator",
             Self::Sts => "STS",
             Self::InstanceMetadata => "ec2imds",
         }
@@ -65,6 +68,7 @@ impl Service {
             Self::Wafv2 => "wafv2",
             Self::WafRegional => "waf-regional",
             Self::Shield => "shield",
+            Self::GlobalAccelerator => "globalaccelerator",
             Self::Sts => "sts",
             Self::InstanceMetadata => "imds",
         }

@@ -16,7 +16,7 @@ use kube::{Client, Resource};
 use parking_lot::RwLock;
 
 use crate::gateway_watches::GatewayWatches;
-use crate::recency;
+use crate::{accelerator, recency};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -27,6 +27,8 @@ pub struct Cluster {
     pub services: Store<Service>,
     pub bindings: Store<TargetGroupBinding>,
     pub(crate) gateways: GatewayWatches,
+    /// Unset unless accelerators are turned on.
+    pub(crate) accelerators: Option<accelerator::Watches>,
     /// Only the leader has any.
     pub(crate) placements: Arc<RwLock<Placements>>,
 }
@@ -56,6 +58,9 @@ impl Cluster {
             services: Store::watch(client, scope(), dated),
             bindings: Store::watch(client, scope(), |stored: StoredBinding| trimmed(stored.read())),
             gateways: GatewayWatches::start(client, settings),
+            accelerators: settings
+                .serves_accelerators()
+                .then(|| accelerator::Watches::start(client, settings)),
             placements: Arc::default(),
         };
         cluster.export_sizes();

@@ -7,6 +7,7 @@ use albatross_model::Settings;
 use kube::Client;
 
 use crate::Cluster;
+use crate::accelerator::Endpoints;
 use crate::front_end::View;
 
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub struct Context {
     pub aws: Aws,
     pub inventory: Inventory,
     pub cluster: Cluster,
+    pub(crate) endpoints: Endpoints,
 }
 
 impl Context {

@@ -30,13 +30,7 @@ impl GatewayWatches {
                     needed.cancelled().await;
                 }
             };
-            let decode = move |json: &str| {
-                let mut object = GatewayObject::read(kind, &mut serde_json::Deserializer::from_str(json))?;
-                trim_metadata(&mut object.metadata);
-                Ok(object)
-            };
-            let namespace = settings.watch_namespace.as_deref().filter(|_| kind.is_namespaced());
-            (kind, Store::watch_optional(client, &kind.resource(), namespace, start, decode))
+            (kind, watch_kind(client, settings, kind, start))
         };
         let stores: BTreeMap<_, _> =
             GatewayKind::ALL.iter().filter(|_| Controller::Own.is_enabled(settings)).map(watch).collect();
@@ -69,12 +63,31 @@ impl GatewayWatches {
     }
 
     pub fn listing(&self, kind: GatewayKind) -> Listing {
-        let Some(store) = self.0.get(&kind) else { return Listing::NotServed };
-        match store.failure().and_then(|error| error.code) {
-            _ if store.is_synced() => Listing::Listed,
-            Some(404) => Listing::NotServed,
-            Some(403) => Listing::Forbidden,
-            _ => Listing::Pending,
-        }
+        self.0.get(&kind).map_or(Listing::NotServed, listing)
+    }
+}
+
+/// Nothing is asked of the API server until `start` ends.
+pub(crate) fn watch_kind(
+    client: &Client,
+    settings: &Settings,
+    kind: GatewayKind,
+    start: impl Future<Output = ()> + Send + 'static,
+) -> Store<GatewayObject> {
+    let decode = move |json: &str| {
+        let mut object = GatewayObject::read(kind, &mut serde_json::Deserializer::from_str(json))?;
+        trim_metadata(&mut object.metadata);
+        Ok(object)
+    };
+    let namespace = settings.watch_namespace.as_deref().filter(|_| kind.is_namespaced());
+    Store::watch_optional(client, &kind.resource(), namespace, start, decode)
+}
+
+pub(crate) fn listing(store: &Store<GatewayObject>) -> Listing {
+    match store.failure().and_then(|error| error.code) {
+        _ if store.is_synced() => Listing::Listed,
+        Some(404) => Listing::NotServed,
+        Some(403) => Listing::Forbidden,
+        _ => Listing::Pending,
     }
 }

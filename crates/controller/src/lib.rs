@@ -6,6 +6,7 @@
 //!                                               scan ──────────────────► binding ─► targets, backend rules, gates
 //! ```
 
+pub mod accelerator;
 pub mod binding;
 mod certificates;
 mod cluster;
@@ -73,7 +74,8 @@ pub async fn run(
         return;
     }
     let inventory = Inventory::new(aws.clone());
-    let context = Context { client, settings, aws, inventory, cluster: watches.cluster };
+    let context =
+        Context { client, settings, aws, inventory, cluster: watches.cluster, endpoints: Default::default() };
     let bindings = binding::Controller::new(context.clone(), watches.endpoints);
     let stacks = Stacks::new(context.clone(), Deployer::new(context.clone(), bindings.clone()));
     let background = async {
@@ -86,6 +88,7 @@ pub async fn run(
     tokio::join!(
         Box::pin(stacks.run(cancel.clone())),
         Box::pin(bindings.run(cancel.clone())),
+        Box::pin(accelerator::run(context.clone(), cancel.clone())),
         cancel.run_until_cancelled(Box::pin(gateway_upkeep::run(&context))),
         cancel.run_until_cancelled(Box::pin(background))
     );

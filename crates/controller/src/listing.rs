@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use albatross_api::accelerator::GlobalAccelerator;
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_api::{IngressClassParams, StoredBinding, TargetGroupBinding};
 use albatross_model::{ObjectName, Settings};
@@ -35,6 +36,10 @@ pub async fn load(client: &Client, settings: &Settings) -> kube::Result<Snapshot
         services: keyed(services, |one| ObjectName::of(&one.metadata)),
         ..Snapshot::default()
     };
+    if settings.serves_accelerators() {
+        snapshot.accelerators =
+            keyed(list::<GlobalAccelerator>(client, namespace).await?, |one| ObjectName::of(&one.metadata));
+    }
     let lists = GatewayKind::ALL.iter().map(|kind| list_optional(client, *kind, namespace));
     for (kind, listed) in GatewayKind::ALL.iter().zip(futures::future::try_join_all(lists).await?) {
         match listed {

@@ -110,6 +110,7 @@ pub fn stacks_concerned(object: &ObjectRef, objects: &Snapshot, settings: &Setti
         ObjectKind::IngressClass => {
             objects.ingress_classes.get(&name.name).map(|class| of_class(class)).unwrap_or_default()
         }
+        ObjectKind::GlobalAccelerator => BTreeSet::new(),
         ObjectKind::IngressClassParams => {
             let params_of =
                 |class: &IngressClass| Some(class.spec.as_ref()?.parameters.as_ref()?.name.clone());

@@ -3,6 +3,7 @@
 //! A [`Model`] is what one stack should be, an [`Observed`] is what it is, and [`Facts`] are the
 //! things around it that a model is built from. Nothing here does I/O.
 
+pub mod accelerator;
 mod action;
 mod binding;
 mod certificate;

@@ -45,6 +45,8 @@ pub struct Settings {
     pub enable_pod_readiness_gate_inject: bool,
     /// The environment variable that holds a container's QUIC server ID.
     pub quic_variable: String,
+    /// The keys of further taints that mark a node for removal.
+    pub node_removal_taints: BTreeSet<String>,
     pub watch_namespace: Option<String>,
     /// Where the controller keeps its lease and its records.
     pub controller_namespace: String,
@@ -53,6 +55,7 @@ pub struct Settings {
     pub alb_gateway_workers: usize,
     pub nlb_gateway_workers: usize,
     pub binding_workers: usize,
+    pub accelerator_workers: usize,
     pub enforce_class_policy: bool,
     /// Consents, for the whole cluster, to replacing a load balancer or deleting one whose owner moved.
     pub allow_replacement: bool,
@@ -96,6 +99,7 @@ impl Default for Settings {
             enable_shield: true,
             enable_pod_readiness_gate_inject: true,
             quic_variable: "AWS_LBC_QUIC_SERVER_ID".to_owned(),
+            node_removal_taints: BTreeSet::new(),
             watch_namespace: None,
             controller_namespace: String::new(),
             // A worker only waits for AWS, and the scheduler bounds the calls, so many cost nothing.
@@ -104,6 +108,7 @@ impl Default for Settings {
             alb_gateway_workers: 32,
             nlb_gateway_workers: 32,
             binding_workers: 32,
+            accelerator_workers: 4,
             enforce_class_policy: true,
             allow_replacement: false,
             drift_scan_interval: Some(Duration::from_secs(5 * 60)),
@@ -114,6 +119,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub fn serves_accelerators(&self) -> bool {
+        self.gates.is_on(Gate::GlobalAcceleratorController)
+    }
+
     /// Whether the controller imports or issues certificates.
     pub fn manages_certificates(&self) -> bool {
         self.import_tls_secrets || self.gates.is_on(Gate::EnableCertificateManagement)

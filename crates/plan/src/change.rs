@@ -26,6 +26,8 @@ pub struct Plan {
     pub attributes_in_place: BTreeSet<ResourceKey>,
     /// Changes to the routes are left out until a restriction is known to be in force.
     pub awaits_restriction: bool,
+    /// By ARN, the load balancers that go as soon as no accelerator has them, each with its successor if that exists.
+    pub outgoing: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -313,6 +315,8 @@ pub enum Until {
     BindingGone,
     /// A load balancer has left the state `provisioning`.
     Provisioned,
+    /// A load balancer is no longer an endpoint of an accelerator.
+    EndpointMoved,
 }
 
 /// What a create call answered. Other ops have the default one.

@@ -97,6 +97,7 @@ impl Rehearsal {
                 self.policy.learnt.expired.insert(wait.clone());
             }
             Until::BindingReady => bindings.iter_mut().for_each(|binding| binding.ready = true),
+            Until::EndpointMoved => self.policy.endpoints.clear(),
             Until::BindingGone => bindings.retain(|binding| !binding.deleting),
             Until::Provisioned => load_balancers.iter_mut().for_each(|live| live.provisioning = false),
         }

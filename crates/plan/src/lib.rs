@@ -1,5 +1,6 @@
 //! Models and observed state to changes, without I/O.
 
+pub mod accelerator;
 mod apply;
 pub mod binding;
 mod binding_spec;

@@ -242,6 +242,7 @@ impl fmt::Display for Wait {
             Until::BindingReady => write!(f, "the backend rules of TargetGroupBinding {subject}"),
             Until::BindingGone => write!(f, "TargetGroupBinding {subject} to go"),
             Until::Provisioned => write!(f, "load balancer {subject} to be provisioned"),
+            Until::EndpointMoved => write!(f, "{subject} to let go of its load balancer"),
         }
     }
 }

@@ -1,5 +1,4 @@
 # What a cluster that runs the AWS Load Balancer Controller v3.5.0 has: its names, rights and webhooks.
-# Rights to the Global Accelerator kind are left out, as the sandbox has no such kind.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: aws-load-balancer-controller, namespace: kube-system}
@@ -19,6 +18,8 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch, update]}
   - {apiGroups: [elbv2.k8s.aws], resources: [ingressclassparams], verbs: [get, list, watch]}
   - {apiGroups: [elbv2.k8s.aws], resources: [albtargetcontrolconfigs], verbs: [get]}
+  - {apiGroups: [aga.k8s.aws], resources: [globalaccelerators], verbs: [get, list, watch, patch]}
+  - {apiGroups: [aga.k8s.aws], resources: [globalaccelerators/status, globalaccelerators/finalizers], verbs: [patch, update]}
   - {apiGroups: [elbv2.k8s.aws], resources: [targetgroupbindings/status], verbs: [patch, update]}
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]

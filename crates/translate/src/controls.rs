@@ -24,8 +24,8 @@ pub enum Address {
     FrontendNlb,
 }
 
-const OWNERS: &str = "Ingress, IngressClass, Service, Gateway";
-const MEMBERS: &str = "Ingress, IngressClass, Service, Gateway, route";
+const OWNERS: &str = "Ingress, IngressClass, Service, Gateway, GlobalAccelerator";
+const MEMBERS: &str = "Ingress, IngressClass, Service, Gateway, route, GlobalAccelerator";
 
 annotation_table! {
     /// The annotations under `albatross/`.

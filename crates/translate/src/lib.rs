@@ -3,6 +3,7 @@
 //! A build that lacks a fact returns the queries that it needs; its caller answers them and builds again.
 //! A build reports all of an object's [`Problem`]s, not only the first.
 
+pub mod accelerator;
 mod addresses;
 mod alb;
 pub mod annotations;

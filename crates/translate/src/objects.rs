@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
+use albatross_api::accelerator::GlobalAccelerator;
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_model::{ObjectName, StackId};
 use k8s_openapi::api::core::v1::Service;
@@ -51,6 +52,7 @@ pub struct Snapshot {
     pub namespace_labels: BTreeMap<String, BTreeMap<String, String>>,
     pub services: BTreeMap<ObjectName, Arc<Service>>,
     pub gateway_objects: BTreeMap<(GatewayKind, ObjectName), Arc<GatewayObject>>,
+    pub accelerators: BTreeMap<ObjectName, Arc<GlobalAccelerator>>,
     /// The kinds that could not be listed.
     pub unlisted: BTreeMap<GatewayKind, Listing>,
     pub rosters: BTreeMap<StackId, Arc<Roster>>,

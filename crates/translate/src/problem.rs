@@ -26,6 +26,7 @@ pub enum ObjectKind {
     Service,
     IngressClass,
     IngressClassParams,
+    GlobalAccelerator,
     #[serde(untagged)]
     #[strum(transparent)]
     Gateway(GatewayKind),

@@ -9,6 +9,6 @@ mod review;
 mod server;
 
 pub use certificate::{Certificate, CertificateSource, SelfIssued, TlsError};
-pub use hooks::Webhooks;
 pub use hooks::ingress::disabled_annotations;
+pub use hooks::{AgentConfigs, Webhooks};
 pub use server::serve;

@@ -61,6 +61,24 @@ impl Admitted {
     pub fn set(&mut self, field: &str, value: impl Into<Value>) {
         self.patch.push(json!({"op": "add", "path": format!("/spec/{field}"), "value": value.into()}));
     }
+
+    /// Sets `key` in the map at `path` of the object, which need not have that map yet.
+    pub fn insert(&mut self, object: &Value, path: &str, key: &str, value: Value) {
+        self.patch.push(match object.pointer(path).is_some_and(Value::is_object) {
+            true => {
+                json!({"op": "add", "path": format!("{path}/{}", key.replace('/', "~1")), "value": value})
+            }
+            false => json!({"op": "add", "path": path, "value": {key: value}}),
+        });
+    }
+
+    /// The same for the end of a list.
+    pub fn append(&mut self, object: &Value, path: &str, value: Value) {
+        self.patch.push(match object.pointer(path).is_some_and(Value::is_array) {
+            true => json!({"op": "add", "path": format!("{path}/-"), "value": value}),
+            false => json!({"op": "add", "path": path, "value": [value]}),
+        });
+    }
 }
 
 #[derive(Debug, PartialEq)]

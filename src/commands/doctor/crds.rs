@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use albatross_api::gateway::CONFIGURATION_GROUP;
-use albatross_model::Settings;
+use albatross_model::{Gate, Settings};
 use itertools::Itertools;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
@@ -19,7 +19,11 @@ pub async fn check(client: &Client, settings: &Settings) -> anyhow::Result<Findi
     let api = Api::<CustomResourceDefinition>::all(client.clone());
     let mut findings = Findings::default();
     let serves_gateways = gateways::check(client, settings, &mut findings).await?;
-    let is_needed = |crd: &CustomResourceDefinition| serves_gateways || crd.spec.group != CONFIGURATION_GROUP;
+    let is_needed = |crd: &CustomResourceDefinition| match crd.spec.names.kind.as_str() {
+        "GlobalAccelerator" => settings.serves_accelerators(),
+        "ALBTargetControlConfig" => settings.gates.is_on(Gate::ALBTargetControlAgent),
+        _ => serves_gateways || crd.spec.group != CONFIGURATION_GROUP,
+    };
     for wanted in albatross_api::crds().into_iter().filter(is_needed) {
         let name = wanted.name_any();
         let Some(live) = api.get_opt(&name).await? else {

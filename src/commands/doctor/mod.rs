@@ -28,7 +28,6 @@ use crate::connect::{aws_options, cluster_settings};
 use crate::deployment::Choice;
 use crate::flags::Flags;
 use crate::terminal::{self, Format};
-use crate::unsupported;
 
 const API_SERVER_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -66,7 +65,7 @@ async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
     let with_cluster = client.ok_or(no_cluster);
     let with_both = with_aws.and_then(|aws: &Aws| Ok((aws, with_cluster?)));
     type Examination<'a> = Result<LocalBoxFuture<'a, anyhow::Result<Findings>>, &'static str>;
-    let examinations: [(&str, Examination<'_>); 11] = [
+    let examinations: [(&str, Examination<'_>); 10] = [
         ("permissions", with_aws.map(|aws| account::permissions(aws).boxed_local())),
         (
             "subnets",
@@ -80,7 +79,6 @@ async fn examine(flags: &Flags, settings: Arc<Settings>) -> Vec<Check> {
         ("controllers", with_cluster.map(|client| controllers::check(client, flags, settings).boxed_local())),
         ("readiness gates", with_cluster.map(|client| readiness::check(client, settings).boxed_local())),
         ("backends", with_cluster.map(|client| backends::check(client, settings).boxed_local())),
-        ("features", with_cluster.map(|client| features(client, flags, settings).boxed_local())),
     ];
     let others = join_all(examinations.into_iter().map(async |(name, examination)| {
         let outcome = match examination {
@@ -111,18 +109,4 @@ async fn connect(flags: &Flags) -> (Findings, Option<Client>) {
             (findings, None)
         }
     }
-}
-
-async fn features(client: &Client, flags: &Flags, settings: &Settings) -> anyhow::Result<Findings> {
-    let mut findings = Findings::default();
-    for feature in unsupported::find(client, settings).await? {
-        match flags.process.allow_unsupported {
-            true => findings.note(format!("{feature}; --allow-unsupported accepts that")),
-            false => findings.add(
-                feature,
-                "stay with the AWS Load Balancer Controller, or pass --allow-unsupported to do without",
-            ),
-        }
-    }
-    Ok(findings)
 }

@@ -27,7 +27,8 @@ pub async fn all(
         let is_last_round = first_round_ended.is_some_and(|at| at.elapsed() >= timeout);
         for index in (0..items.len()).filter(|index| items[*index].state == State::Found).collect_vec() {
             let item = &items[index];
-            let deleted = aws.write(&item.delete).or_else(|error| aws.look_behind(error, None).map(Err));
+            let Some(delete) = &item.delete else { continue };
+            let deleted = aws.write(delete).or_else(|error| aws.look_behind(error, None).map(Err));
             let blocker = match deleted.await {
                 Err(error) if is_gone(&error) => None,
                 Err(error) if error.class == ErrorClass::InUse => {
@@ -75,7 +76,7 @@ fn lasting_blocker(survey: &Survey, items: &[Item], item: &Item) -> Option<Strin
     let naming = survey.rules.iter().filter(|rule| rule.permission.source == Source::Group(item.id.clone()));
     let lasting = naming.filter(|rule| {
         !going().any(|one| match &one.delete {
-            Op::RevokeIngress { id, permissions } => {
+            Some(Op::RevokeIngress { id, permissions }) => {
                 *id == rule.group && permissions.contains(&rule.permission)
             }
             _ => one.id == rule.group,

@@ -1,5 +1,6 @@
 //! `albatross gc`: lists what load balancing has left behind in AWS, and deletes it if asked to.
 
+mod accelerators;
 mod certificates;
 mod delete;
 mod owners;
@@ -62,6 +63,7 @@ async fn collect(args: &Args, flags: &Flags, mut settings: Settings) -> anyhow::
     if args.cluster_gone {
         settings.import_tls_secrets = true;
         settings.gates.set(Gate::EnableCertificateManagement, true);
+        settings.gates.set(Gate::GlobalAcceleratorController, true);
     }
     let settings = cluster_settings(settings)?;
     let client = match args.cluster_gone {
@@ -85,13 +87,16 @@ async fn collect(args: &Args, flags: &Flags, mut settings: Settings) -> anyhow::
         None => of_gone_cluster(&aws).await?,
     };
     spare_protected(&aws, &survey, &mut verdicts).await?;
+    let answering = if args.cluster_gone { owners::answering(flags).await? } else { client.clone() };
+    let accelerators = accelerators::survey(&aws, answering.as_ref(), &mut verdicts).await?;
     let mut items =
         select::items(&survey, verdicts, args.cluster_gone.then_some(&aws.settings().cluster_name));
     drop(progress);
-    if args.cluster_gone {
-        owners::check_none_is_alive(flags, aws.settings(), &survey, &items).await?;
+    if let Some(client) = answering.filter(|_| args.cluster_gone) {
+        owners::check_none_is_alive(&client, aws.settings(), &survey, &items).await?;
     }
 
+    items.splice(..0, accelerators.iter().map(|(item, _)| item.clone()));
     let width = report::width(&items);
     let show = |item: &Item| match args.output {
         Format::Text => terminal::emit(&report::line(item, width)),
@@ -99,6 +104,11 @@ async fn collect(args: &Args, flags: &Flags, mut settings: Settings) -> anyhow::
     };
     items.iter().filter(|item| !args.delete || item.state == State::Spared).try_for_each(show)?;
     if args.delete {
+        let pairs = items.iter_mut().zip(accelerators).filter(|(item, _)| item.state == State::Found);
+        for (item, (_, live)) in pairs {
+            accelerators::delete(&aws, item, live, args.timeout).await;
+            show(item)?;
+        }
         delete::all(&aws, &survey, &mut items, args.timeout, show).await?;
     }
     Ok(items)

@@ -46,15 +46,11 @@ pub async fn check_is_the_cluster(client: &Client, settings: &Settings, deletes:
     Ok(())
 }
 
-pub async fn check_none_is_alive(
-    flags: &Flags,
-    settings: &Settings,
-    survey: &Survey,
-    items: &[Item],
-) -> anyhow::Result<()> {
+/// The cluster that the kubeconfig reaches, although it was said to be gone.
+pub async fn answering(flags: &Flags) -> anyhow::Result<Option<Client>> {
     let unchecked = |why: &str| {
         terminal::diagnose(&printable(&format!("note: not checked for live owners: {why}")));
-        Ok(())
+        Ok(None)
     };
     let client = match crate::connect::client(flags).await {
         Err(_) if flags.process.kubeconfig().is_none() && flags.process.context().is_none() => {
@@ -64,15 +60,21 @@ pub async fn check_none_is_alive(
     };
     match tokio::time::timeout(PATIENCE, client.apiserver_version()).await {
         // Even a refusal shows that there is a cluster.
-        Ok(Ok(_) | Err(kube::Error::Api(_))) => {}
-        Ok(Err(error)) => {
-            return unchecked(&format!("the API server does not answer: {}", error_chain(&error)));
-        }
-        Err(_) => return unchecked("the API server does not answer"),
+        Ok(Ok(_) | Err(kube::Error::Api(_))) => Ok(Some(client)),
+        Ok(Err(error)) => unchecked(&format!("the API server does not answer: {}", error_chain(&error))),
+        Err(_) => unchecked("the API server does not answer"),
     }
+}
+
+pub async fn check_none_is_alive(
+    client: &Client,
+    settings: &Settings,
+    survey: &Survey,
+    items: &[Item],
+) -> anyhow::Result<()> {
     let doomed = items.iter().filter(|item| item.state == State::Found);
     let doomed = doomed.filter_map(|item| resource_with(survey, &item.id)).collect_vec();
-    let owners = live_owners(&client, settings, &doomed).await.map_err(|error| {
+    let owners = live_owners(client, settings, &doomed).await.map_err(|error| {
         anyhow::anyhow!(
             "a cluster answers, but cannot be searched for live owners: {}. If it is not cluster {}, leave out --kubeconfig",
             error_chain(error.as_ref()),

@@ -32,6 +32,8 @@ impl Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
+    #[strum(serialize = "accelerator")]
+    Accelerator,
     #[strum(serialize = "load balancer")]
     LoadBalancer,
     #[strum(serialize = "listener rule")]
@@ -67,12 +69,13 @@ pub struct Item {
     /// Why it is spared or blocked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub because: Option<String>,
+    /// Unset for an accelerator, which takes several calls.
     #[serde(skip)]
-    pub delete: Op,
+    pub delete: Option<Op>,
 }
 
 impl Item {
-    fn new(kind: Kind, id: &str, name: String, verdict: Verdict, delete: Op) -> Self {
+    pub fn new(kind: Kind, id: &str, name: String, verdict: Verdict, delete: Option<Op>) -> Self {
         let state = if verdict.spared.is_some() { State::Spared } else { State::Found };
         Self { kind, id: id.to_owned(), name, why: verdict.why, state, because: verdict.spared, delete }
     }
@@ -156,7 +159,7 @@ pub fn items(survey: &Survey, mut verdicts: BTreeMap<String, Verdict>, gone: Opt
             &resource.id,
             resource.name.clone(),
             verdicts.get(&resource.id)?.clone(),
-            delete,
+            Some(delete),
         ))
     }));
     items.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
@@ -190,7 +193,7 @@ fn rule_item(
         None => unattributed(survey, verdicts, rule, source, gone?)?,
     };
     let delete = Op::RevokeIngress { id: rule.group.clone(), permissions: [rule.permission.clone()].into() };
-    Some(Item::new(Kind::BackendRule, &rule.group, describe_rule(rule), verdict, delete))
+    Some(Item::new(Kind::BackendRule, &rule.group, describe_rule(rule), verdict, Some(delete)))
 }
 
 /// A rule does not say which cluster made it, so only its group's tags can.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use albatross_model::accelerator::LiveAccelerator;
 use albatross_model::observed::{LiveListener, LiveLoadBalancer, LiveTargetGroup, Shield};
 use albatross_model::{Action, Attributes, Observed, TargetGroupToken, TargetType};
 use itertools::Itertools;
@@ -66,6 +67,29 @@ impl Fields {
             one.add("name", [&binding.name]);
             one.add_json("", &json!(binding.spec), &names);
             all.insert(binding.name.to_string(), one);
+        }
+        Self(all)
+    }
+
+    pub fn of_accelerator(live: Option<&LiveAccelerator>) -> Self {
+        let Some(LiveAccelerator { spec, is_enabled, .. }) = live else { return Self(BTreeMap::new()) };
+        let mut own = Resource::labelled(&spec.name);
+        own.add("name", [&spec.name]);
+        own.add("ipAddressType", [spec.address_type]);
+        own.add("enabled", [is_enabled]);
+        own.add_pairs("tags", Some(&spec.tags));
+        let mut all = BTreeMap::from([(String::new(), own)]);
+        for listener in &spec.listeners {
+            let mut one = Resource::labelled(&listener.label());
+            one.add("ports", [listener.label()]);
+            one.add("clientAffinity", [listener.affinity]);
+            for group in &listener.groups {
+                let field = |name: &str| format!("{} in {}: {name}", listener.protocol, group.region);
+                one.add(&field("dial"), [group.dial_percentage()]);
+                one.add(&field("portOverrides"), group.overrides.iter().map(describe::port_override));
+                one.add(&field("endpoints"), group.endpoints.iter().map(describe::endpoint));
+            }
+            all.insert(listener.arn.clone(), one);
         }
         Self(all)
     }

@@ -25,7 +25,5 @@ pub fn fails(asked: &[FailOn], report: &Report, diagnostics: &[Diagnostic]) -> b
             FailOn::Change => stacks.any(|stack| !stack.holds.is_empty() || stack.steps().next().is_some()),
         }
     };
-    !report.unsupported.is_empty()
-        || report.stacks.iter().any(|stack| !stack.frozen.is_empty())
-        || asked.iter().any(is_met)
+    report.stacks.iter().any(|stack| !stack.frozen.is_empty()) || asked.iter().any(is_met)
 }

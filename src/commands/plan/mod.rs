@@ -1,5 +1,6 @@
 //! `albatross plan`: what the controller would change, worked out by its own code. Nothing is written.
 
+mod accelerators;
 mod backends;
 mod certificates;
 pub mod fields;

@@ -67,6 +67,25 @@ pub fn apply(manifests: &Manifests, objects: &mut Snapshot, settings: &Settings)
         let applied = applied_over(written, stored.as_deref());
         objects.gateway_objects.insert((*kind, name.clone()), Arc::new(applied));
     }
+    for (name, written) in
+        manifests.accelerators.iter().filter(|(name, _)| is_accepted(Kind::GlobalAccelerator, name))
+    {
+        if !settings.serves_accelerators()
+            || settings.watch_namespace.as_ref().is_some_and(|it| *it != name.namespace)
+        {
+            note(
+                key(Kind::GlobalAccelerator, name),
+                "is skipped: its feature gate is off, or it is outside --watch-namespace",
+            );
+            continue;
+        }
+        let (mut object, stored) = ((**written).clone(), objects.accelerators.get(name));
+        carry_over(&mut object.metadata, stored.map(|stored| &stored.metadata));
+        object.status = stored.and_then(|stored| stored.status.clone());
+        object.metadata.generation =
+            stored.filter(|stored| stored.spec == object.spec).and_then(|stored| stored.metadata.generation);
+        objects.accelerators.insert(name.clone(), Arc::new(object));
+    }
     objects.ingress_classes.extend(manifests.classes.clone());
     objects.class_params.extend(manifests.class_params.clone());
     for (name, namespace) in &manifests.namespaces {

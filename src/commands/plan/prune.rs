@@ -75,6 +75,9 @@ impl Choice {
             *name == ObjectName::new("default", "kubernetes")
                 || stays(ObjectKind::Service, &mut Arc::make_mut(one).metadata)
         });
+        objects
+            .accelerators
+            .retain(|_, one| stays(ObjectKind::GlobalAccelerator, &mut Arc::make_mut(one).metadata));
         let gateway_objects = &mut objects.gateway_objects;
         gateway_objects
             .retain(|(kind, _), one| stays(ObjectKind::Gateway(*kind), &mut Arc::make_mut(one).metadata));

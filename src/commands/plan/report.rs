@@ -14,7 +14,6 @@ use serde::Serialize;
 
 use super::fields::{FieldChange, Fields};
 use crate::manifests::Diagnostic;
-use crate::unsupported::Unsupported;
 use crate::{describe, origins};
 
 #[derive(Debug, Serialize)]
@@ -23,8 +22,8 @@ pub struct Report {
     pub stacks_checked: usize,
     /// Those of which there is something to say.
     pub stacks: Vec<StackReport>,
-    /// The features in use that only upstream has.
-    pub unsupported: Vec<String>,
+    /// The JSON has this list, and nothing belongs in it.
+    pub unsupported: [(); 0],
     /// The objects that `--prune` takes to be deleted.
     pub pruned: Vec<String>,
     /// The ALBs of the groups that may have several.
@@ -117,7 +116,6 @@ impl Report {
         backends: StackReport,
         [certificates, unused_certificates]: [StackReport; 2],
         backend_group: Option<&str>,
-        unsupported: &[Unsupported],
         settings: &Settings,
     ) -> Self {
         let stacks_checked = stacks.len();
@@ -125,8 +123,7 @@ impl Report {
         stacks.insert(0, certificates);
         stacks.extend([backends, unused_certificates].into_iter().chain(shared));
         stacks.retain(|stack| stack.has_outline() || !stack.problems.is_empty() || stack.error.is_some());
-        let unsupported = unsupported.iter().map(ToString::to_string).collect();
-        Self { stacks_checked, stacks, unsupported, pruned: Vec::new(), placement: Vec::new() }
+        Self { stacks_checked, stacks, unsupported: [], pruned: Vec::new(), placement: Vec::new() }
     }
 }
 

@@ -13,11 +13,11 @@ use itertools::Itertools;
 
 use super::report::{Report, StackReport, Step};
 use super::scope::{Scope, Touched};
-use super::{Args, backends, certificates, overlay, placement, webhooks};
+use super::{Args, accelerators, backends, certificates, overlay, placement, webhooks};
 use crate::connect::Connection;
 use crate::flags::Flags;
 use crate::manifests::{Diagnostic, Gravity, Manifests};
-use crate::{describe, probes, unsupported};
+use crate::{describe, probes};
 
 const STACKS_AT_ONCE: usize = 16;
 
@@ -110,9 +110,7 @@ impl Planner<'_> {
         progress: &ProgressBar,
     ) -> anyhow::Result<(Report, Vec<Diagnostic>)> {
         let Self { connection, watches, objects, narrowed, .. } = *self;
-        let Connection { client, settings, .. } = connection;
-        let unsupported =
-            if narrowed.is_none() { unsupported::find(client, settings).await? } else { Vec::new() };
+        let Connection { aws, settings, .. } = connection;
         // What every stack needs is read first, so that a failure there is reported once.
         preview.inventory().stacks().await?;
 
@@ -138,11 +136,9 @@ impl Planner<'_> {
             None if is_whole => preview.inventory().facts().find_backend_security_group().await?,
             _ => None,
         };
-        let stacks = stacks.into_iter().map(|(_, report)| report).collect();
-        Ok((
-            Report::new(stacks, backends, certificates, backend_group.as_deref(), &unsupported, settings),
-            hints,
-        ))
+        let accelerators = accelerators::reports(aws, objects, narrowed.map(|(touched, _)| touched)).await;
+        let stacks = stacks.into_iter().map(|(_, report)| report).chain(accelerators).collect();
+        Ok((Report::new(stacks, backends, certificates, backend_group.as_deref(), settings), hints))
     }
 
     async fn plan(&self, preview: &Preview, id: &StackId) -> Result<StackReport, PassError> {

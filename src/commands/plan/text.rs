@@ -30,10 +30,6 @@ pub fn outline(report: &Report) -> String {
         }
         lines.push(format!("{} {}", style("Placement:").bold(), printable(&line)));
     }
-    let lacking = report.unsupported.iter();
-    lines.extend(
-        lacking.map(|feature| format!("{} {}", style("Not supported:").red().bold(), printable(feature))),
-    );
     lines.push(summary(report));
     lines.join("\n") + "\n"
 }

@@ -2,20 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use albatross_model::{Action, ResourceKind, TargetGroupToken};
+use albatross_model::accelerator::Accelerator;
+use albatross_model::{Action, ObjectName, ResourceKind, TargetGroupToken};
 use itertools::Itertools;
 
 use super::offline::Stack;
 use crate::terminal::printable;
 use crate::{describe, origins};
 
-pub fn flowchart(stacks: &[Stack]) -> String {
+pub fn flowchart(stacks: &[Stack], accelerators: &[(ObjectName, Accelerator)]) -> String {
     let mut chart = Chart { text: "flowchart LR\n".to_owned(), nodes: 0 };
     for stack in stacks {
         chart.nodes += 1;
         chart.text +=
             &format!("  subgraph n{}[\"{}\"]\n", chart.nodes, label(&[&describe::stack(&stack.model.id)]));
         chart.add_stack(stack, stacks);
+        chart.text += "  end\n";
+    }
+    for (name, accelerator) in accelerators {
+        chart.nodes += 1;
+        chart.text +=
+            &format!("  subgraph n{}[\"{}\"]\n", chart.nodes, label(&[&format!("GlobalAccelerator {name}")]));
+        chart.add_accelerator(accelerator);
         chart.text += "  end\n";
     }
     chart.text
@@ -37,6 +45,20 @@ impl Chart {
         self.nodes += 1;
         self.text += &format!("    n{}{open}\"{}\"{close}\n", self.nodes, label(lines));
         self.nodes
+    }
+
+    fn add_accelerator(&mut self, accelerator: &Accelerator) {
+        let own = self.node(BOX, &[&accelerator.name, &format!("{} accelerator", accelerator.address_type)]);
+        for listener in &accelerator.listeners {
+            let port = self.node(ROUND, &[&listener.label()]);
+            self.edge(own, "-->", port);
+            for group in &listener.groups {
+                for endpoint in &group.endpoints {
+                    let target = self.node(STADIUM, &[&describe::endpoint(endpoint), &group.region]);
+                    self.edge(port, "-->", target);
+                }
+            }
+        }
     }
 
     fn edge(&mut self, from: usize, arrow: &str, to: usize) {

@@ -43,17 +43,26 @@ enum Format {
 }
 
 pub fn run(args: &Args, settings: &Settings) -> anyhow::Result<ExitCode> {
-    let offline::Built { stacks, diagnostics, .. } =
+    let offline::Built { stacks, accelerators, diagnostics, .. } =
         offline::build(&args.paths, &args.surroundings, settings);
     let gravest = manifests::gravest(&diagnostics);
     terminal::emit(&match args.output {
         Format::Problems => terminal::json_line(&Problems::of(&diagnostics))?,
         _ if gravest == Gravity::Unreadable => String::new(),
-        Format::Text => stacks.iter().map(text::outline).collect::<Vec<_>>().join("\n"),
-        Format::Json => {
-            stacks.iter().map(|stack| terminal::json_line(&stack.model)).collect::<Result<_, _>>()?
+        Format::Text => {
+            let of_accelerators = accelerators.iter().map(|(name, one)| text::accelerator(name, one));
+            stacks.iter().map(text::outline).chain(of_accelerators).collect::<Vec<_>>().join("\n")
         }
-        Format::Mermaid => mermaid::flowchart(&stacks),
+        Format::Json => {
+            let of_accelerators =
+                accelerators.iter().map(|(name, one)| terminal::json_line(&one.to_json(name)));
+            stacks
+                .iter()
+                .map(|stack| terminal::json_line(&stack.model))
+                .chain(of_accelerators)
+                .collect::<Result<_, _>>()?
+        }
+        Format::Mermaid => mermaid::flowchart(&stacks, &accelerators),
     })?;
     let code = manifests::report(&diagnostics);
     Ok(if gravest == Gravity::Warning && args.fail_on.is_some() { ExitCode::FAILURE } else { code })

@@ -1,8 +1,9 @@
 //! A model as an outline.
 
+use albatross_model::accelerator::Accelerator;
 use albatross_model::{
-    Action, BackendAccess, CertificateSpec, LOAD_BALANCER_ID, Listener, LoadBalancer, Model, Peer,
-    ResourceKind, SecurityGroupToken, StackId, TargetGroup, TargetGroupToken,
+    Action, BackendAccess, CertificateSpec, LOAD_BALANCER_ID, Listener, LoadBalancer, Model, ObjectName,
+    Peer, ResourceKind, SecurityGroupToken, StackId, TargetGroup, TargetGroupToken,
 };
 use albatross_translate::targets::port_text;
 use itertools::Itertools;
@@ -34,6 +35,30 @@ pub fn outline(stack: &Stack) -> String {
     for group in model.security_groups.values() {
         out.heading(1, &format!("security group {}", group.name), "");
         out.field(2, "lets in", group.ingress.iter().map(describe::permission));
+    }
+    out.finish()
+}
+
+pub fn accelerator(name: &ObjectName, spec: &Accelerator) -> String {
+    let mut out = Outline::default();
+    out.heading(0, &format!("GlobalAccelerator {name}"), "");
+    out.heading(1, &format!("accelerator {}", spec.name), &spec.address_type.to_string());
+    out.field(2, "addresses", &spec.ip_addresses);
+    for listener in &spec.listeners {
+        out.heading(
+            2,
+            &format!("listener {}", listener.label()),
+            &format!("client affinity {}", listener.affinity),
+        );
+        for group in &listener.groups {
+            out.heading(
+                3,
+                &format!("endpoint group {}", group.region),
+                &format!("dial {}%", group.dial_percentage()),
+            );
+            out.field(4, "port overrides", group.overrides.iter().map(describe::port_override));
+            out.field(4, "endpoints", group.endpoints.iter().map(describe::endpoint));
+        }
     }
     out.finish()
 }

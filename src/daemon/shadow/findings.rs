@@ -89,14 +89,7 @@ impl Findings {
 }
 
 fn of_report(report: &Report) -> BTreeMap<Finding, String> {
-    let mut found = BTreeMap::new();
-    for feature in &report.unsupported {
-        let finding =
-            Finding { kind: Kind::Refusal, stack: String::new(), subject: feature.clone(), field: None };
-        found.insert(finding, String::new());
-    }
-    found.extend(report.stacks.iter().flat_map(of_stack));
-    found
+    report.stacks.iter().flat_map(of_stack).collect()
 }
 
 fn of_stack(stack: &StackReport) -> Vec<(Finding, String)> {
@@ -133,7 +126,7 @@ mod tests {
         Report {
             stacks_checked: 1,
             stacks: vec![stack],
-            unsupported: Vec::new(),
+            unsupported: [],
             placement: Vec::new(),
             pruned: Vec::new(),
         }

@@ -1,5 +1,6 @@
 //! Everything that the account holds.
 
+pub(crate) mod accelerator;
 mod acm;
 mod dns;
 pub(crate) mod ec2;
@@ -13,6 +14,7 @@ use std::time::Instant;
 
 use ipnet::IpNet;
 
+pub(crate) use self::accelerator::*;
 pub(crate) use self::acm::*;
 pub(crate) use self::dns::*;
 pub(crate) use self::ec2::*;
@@ -68,6 +70,10 @@ pub(crate) struct Account {
     pub request_tokens: HashMap<String, (String, Instant)>,
     pub private_authorities: BTreeSet<String>,
     pub hosted_zones: BTreeMap<String, HostedZone>,
+
+    pub accelerators: BTreeMap<String, Accelerator>,
+    /// The ARN that each idempotency token of Global Accelerator made, and when.
+    pub accelerator_tokens: HashMap<String, (String, Instant)>,
 
     /// ARN to name.
     pub web_acls: BTreeMap<String, String>,

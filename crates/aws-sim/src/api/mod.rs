@@ -1,5 +1,6 @@
 //! The actions. Those that a controller calls check everything first, so a refused call leaves no trace.
 
+pub(crate) mod accelerator;
 pub(crate) mod acm;
 pub(crate) mod ec2;
 pub(crate) mod elb;
@@ -67,6 +68,7 @@ pub(crate) fn dispatch(cx: &mut Context, service: Service, action: &str, params:
         Service::Wafv2 => waf::v2::dispatch,
         Service::WafRegional => waf::classic::dispatch,
         Service::Shield => shield::dispatch,
+        Service::GlobalAccelerator => accelerator::dispatch,
         Service::Sts => sts::dispatch,
     };
     let run = |cx: &mut Context| dispatch(cx, action, params);

@@ -57,7 +57,7 @@ fn grants(service: Service, action: &str, resource: Option<&str>) -> (Grant, Gra
             _ => (Never, Never),
         },
         Service::Acm if !matches!(action, "ListCertificates" | "DescribeCertificate") => (Never, Never),
-        Service::Route53 => (Never, Never),
+        Service::Route53 | Service::GlobalAccelerator => (Never, Never),
         Service::Wafv2 if action == "ListWebACLs" => (Never, Never),
         _ => (Always, Always),
     }
@@ -79,6 +79,29 @@ fn allows_for_certificates(settings: &Settings, account: &Account, call: &Call, 
         (Service::Route53, "ListHostedZones" | "ChangeResourceRecordSets") => issuance,
         _ => false,
     }
+}
+
+/// Whether the optional policy for Global Accelerator allows a call.
+fn allows_for_accelerators(settings: &Settings, account: &Account, call: &Call) -> bool {
+    const KIND: (&str, &str) = ("aga.k8s.aws/resource", "GlobalAccelerator");
+    let is_ours =
+        |tags: &[(&str, &str)]| tags.contains(&KIND) && tags.iter().any(|&(key, _)| key == CLUSTER_TAG);
+    let mut arns = ["AcceleratorArn", "ListenerArn", "EndpointGroupArn", "ResourceArn"]
+        .iter()
+        .filter_map(|name| call.params[name].as_str());
+    let accelerator =
+        arns.next().and_then(|arn| account.accelerators.get(crate::api::accelerator::root(arn)));
+    let own: Vec<_> =
+        accelerator.iter().flat_map(|it| &it.tags).map(|(key, value)| (&**key, &**value)).collect();
+    let sent = sent_tags(&call.params);
+    let is_untouched = sent.iter().all(|&(key, _)| key != CLUSTER_TAG);
+    settings.allow_accelerators
+        && call.service == Service::GlobalAccelerator
+        && match call.action.as_str() {
+            "CreateAccelerator" => is_ours(&sent),
+            "TagResource" if is_ours(&sent) => true,
+            action => action.starts_with("List") || is_ours(&own) && is_untouched,
+        }
 }
 
 /// `unseen` says that the call names a resource whose tags IAM cannot see, as it is too young or not ours.
@@ -114,7 +137,10 @@ pub(crate) fn authorize(settings: &Settings, account: &Account, call: &Call, uns
         Grant::Owned => owned,
         Grant::OwnedAndUntouched => owned && untouched,
     };
-    if !allowed && !allows_for_certificates(settings, account, call, unseen) {
+    if !allowed
+        && !allows_for_certificates(settings, account, call, unseen)
+        && !allows_for_accelerators(settings, account, call)
+    {
         return Err(refusal(account, call, &call.action));
     }
     if call.action == "CreateSecurityGroup" && !sent.is_empty() && !requested {

@@ -58,7 +58,12 @@ pub(super) async fn serve(
 /// An error closes the connection: its listener has gone, or the security groups no longer admit the client.
 async fn answer(connection: Arc<Connection>, request: Request<Incoming>) -> io::Result<Response> {
     let (mut head, body) = request.into_parts();
-    let planned = connection.shared.world.lock().edit(|cx| connection.plan(cx, &mut head));
+    let planned = connection
+        .shared
+        .world
+        .lock()
+        .view()
+        .as_seen_by(&connection.arrival.dns_name, |cx| connection.plan(cx, &mut head));
     let (step, attributes) = planned.ok_or(io::ErrorKind::ConnectionAborted)?;
     let mut response = match step {
         Step::Reply(response) => response,

@@ -1,4 +1,4 @@
-//! The listeners and targets that NLBs forward by, kept from an earlier moment.
+//! The listeners and targets that load balancers forward by, kept from an earlier moment.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -6,12 +6,13 @@ use std::mem;
 use crate::account::{Account, Listener, TargetGroup};
 use crate::api::Context;
 
-/// By the NLB's ARN.
+/// By the load balancer's ARN.
 pub(crate) struct Wiring(BTreeMap<String, (Vec<Listener>, Vec<TargetGroup>)>);
 
 impl Wiring {
-    pub fn of(account: &Account) -> Self {
-        let balancers = account.load_balancers.values().filter(|it| !it.is_application());
+    /// That of all ALBs, or of all NLBs.
+    pub fn of(account: &Account, is_alb: bool) -> Self {
+        let balancers = account.load_balancers.values().filter(|it| it.is_application() == is_alb);
         let wired = balancers.map(|it| {
             let groups = it.target_groups.iter().filter_map(|arn| account.target_groups.get(arn));
             (it.arn.clone(), (it.listeners.clone(), groups.cloned().collect()))
@@ -19,10 +20,10 @@ impl Wiring {
         Self(wired.collect())
     }
 
-    /// Runs `send` with these listeners and groups in place of an NLB's present ones. Security groups,
+    /// Runs `send` with these listeners and groups in place of a load balancer's present ones. Security groups,
     /// addresses and backends are as they are now, and health follows them.
     pub fn apply<T>(&mut self, cx: &mut Context, dns_name: &str, send: impl FnOnce(&mut Context) -> T) -> T {
-        let Some(balancer) = cx.account.load_balancer_at(dns_name).filter(|it| !it.is_application()) else {
+        let Some(balancer) = cx.account.load_balancer_at(dns_name) else {
             return send(cx);
         };
         let arn = balancer.arn.clone();

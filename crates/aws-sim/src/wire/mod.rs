@@ -51,6 +51,7 @@ fn decode_json(target: &str, body: &[u8]) -> Result<(Service, String, Value)> {
         "AWSWAF_20190729" => Service::Wafv2,
         "AWSWAF_Regional_20161128" => Service::WafRegional,
         "AWSShield_20160616" => Service::Shield,
+        "GlobalAccelerator_V20180706" => Service::GlobalAccelerator,
         _ => refuse!("UnknownOperationException", "aws-sim does not simulate {target}"),
     };
     let params = serde_json::from_slice(body)

@@ -77,6 +77,7 @@ struct Identity {
     wafv2: OnceLock<aws_sdk_wafv2::Client>,
     waf_regional: OnceLock<aws_sdk_wafregional::Client>,
     shield: OnceLock<aws_sdk_shield::Client>,
+    globalaccelerator: OnceLock<aws_sdk_globalaccelerator::Client>,
 }
 
 impl Identity {
@@ -92,17 +93,19 @@ impl Identity {
             wafv2: OnceLock::new(),
             waf_regional: OnceLock::new(),
             shield: OnceLock::new(),
+            globalaccelerator: OnceLock::new(),
         })
     }
 }
 
 macro_rules! clients {
-    ($($name:ident: $sdk:ident, $service:ident;)+) => {$(
+    ($($name:ident: $sdk:ident, $service:ident $(in $region:literal)?;)+) => {$(
         /// For use inside [`Self::call`] only.
         pub(crate) fn $name(&self) -> &$sdk::Client {
             self.identity.$name.get_or_init(|| {
                 let mut config = $sdk::config::Builder::from(&self.shared.config)
                     .credentials_provider(self.identity.credentials.clone())
+                    $(.region(Region::new($region)))?
                     .interceptor(FenceAtTheWire);
                 if let Some(url) = self.shared.options.endpoints.get(&Service::$service) {
                     config = config.endpoint_url(url);
@@ -183,6 +186,7 @@ impl Aws {
         wafv2: aws_sdk_wafv2, Wafv2;
         waf_regional: aws_sdk_wafregional, WafRegional;
         shield: aws_sdk_shield, Shield;
+        globalaccelerator: aws_sdk_globalaccelerator, GlobalAccelerator in "us-west-2";
     }
 
     fn role_credentials(&self, role: RoleKey) -> CredentialCache {

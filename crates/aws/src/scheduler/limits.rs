@@ -17,9 +17,9 @@ enum Operations {
 
 /// Service, operations, calls a second and burst. The most specific come first. AWS gives two limits
 /// for ELBv2's reads; the lower equals the account's, and [`Bucket`] finds out if the higher holds.
-const DOCUMENTED: [(Service, Operations, f64, f64); 21] = {
+const DOCUMENTED: [(Service, Operations, f64, f64); 22] = {
     use Operations::{All, Named, OtherWrites, Reads};
-    use Service::{Acm, Ec2, Elb, Route53, WafRegional, Wafv2};
+    use Service::{Acm, Ec2, Elb, GlobalAccelerator, Route53, WafRegional, Wafv2};
     const ASSOCIATE: Operations = Named(&["AssociateWebACL", "DisassociateWebACL"]);
     const LOOK_UP: Operations = Named(&["GetWebACLForResource"]);
     [
@@ -44,6 +44,8 @@ const DOCUMENTED: [(Service, Operations, f64, f64); 21] = {
         (Wafv2, LOOK_UP, 1.0, 1.0),
         (WafRegional, ASSOCIATE, 0.5, 1.0),
         (WafRegional, LOOK_UP, 1.0, 1.0),
+        // AWS documents no limit for it, so this is a start from which throttling teaches.
+        (GlobalAccelerator, All, 10.0, 40.0),
     ]
 };
 

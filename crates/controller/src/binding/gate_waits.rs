@@ -25,6 +25,8 @@ pub(super) struct Gates {
     pub pace: PollPace,
     /// The UIDs of the Pods that an event has reported for having no gate.
     pub ungated: BTreeSet<Box<str>>,
+    /// The owner of one of its Pods has been told of a missing `preStop` hook.
+    pub has_hinted: bool,
     /// Held while conditions are written, so that a gates pass cannot close a gate that cleanup has just opened.
     pub writing: Arc<tokio::sync::Mutex<()>>,
 }

@@ -15,6 +15,7 @@
 mod backend_groups;
 mod claims;
 mod cleanup;
+mod departures;
 mod diagnosis;
 mod draining;
 mod drift;
@@ -24,6 +25,7 @@ mod gate_waits;
 mod gates;
 mod group_pass;
 mod handover;
+mod hints;
 mod ledger;
 mod liveness;
 mod owned_targets;
@@ -100,6 +102,7 @@ pub struct Shared {
     /// What the stacks have said of their bindings.
     routings: Mutex<HashMap<Key, Routing>>,
     liveness_listener: OnceLock<Box<dyn Fn(StackId) + Send + Sync>>,
+    hinted: hints::Hinted,
     queues: Queues,
 }
 
@@ -141,6 +144,7 @@ impl Controller {
             released: Mutex::default(),
             vacated: Mutex::default(),
             routings: Mutex::default(),
+            hinted: Arc::default(),
             liveness_listener: OnceLock::new(),
             queues: Queues {
                 targets: Queue::new(NAME),

@@ -50,6 +50,8 @@ impl Shared {
         state.removing.clear();
         state.removal_problem.clone_from(&problem);
         let Some(problem) = problem else {
+            drop(state);
+            self.tell_departed_nodes(&targets);
             self.queues.targets.add(key.clone());
             return Ok(Outcome::Done);
         };

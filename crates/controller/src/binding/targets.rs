@@ -132,6 +132,7 @@ impl Shared {
         let urgency = pass.resume(at_start);
         let left_out = urgency.scope(Box::pin(pass.run())).await?;
         self.tell_of_ungated(key, binding, state, &endpoints);
+        self.hint_at_draining(key, binding, state, &endpoints);
         let unreadable = binding.spec.unreadable.get_key_value("serviceRef");
         if let Some(problem) =
             unreadable.map(|(field, cause)| Problem::unreadable(FAILED, field, cause)).or(no_backend)

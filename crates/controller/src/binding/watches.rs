@@ -22,7 +22,8 @@ impl Watches {
     /// Starts every watch, and returns at once.
     pub fn start(client: &Client, settings: &Settings) -> Self {
         let scope = || Scope::within(settings.watch_namespace.as_deref());
-        let quic_variable = settings.quic_variable.clone();
+        let (quic_variable, removal_taints) =
+            (settings.quic_variable.clone(), settings.node_removal_taints.clone());
         let slices = match settings.enable_endpoint_slices {
             true => Store::watch_as::<discovery::v1::EndpointSlice, _>(client, scope(), Slice::trim),
             false => Store::watch_as::<core::v1::Endpoints, _>(client, scope(), Slice::trim_endpoints),
@@ -31,7 +32,9 @@ impl Watches {
             pods: Store::watch_as::<core::v1::Pod, _>(client, scope(), move |pod| {
                 Pod::trim(pod, &quic_variable)
             }),
-            nodes: Store::watch_as::<core::v1::Node, _>(client, Scope::All, Node::trim),
+            nodes: Store::watch_as::<core::v1::Node, _>(client, Scope::All, move |node| {
+                Node::trim(node, &removal_taints)
+            }),
             by_service: slices.index(|slice| vec![service_of(slice)]),
             slices,
         }

@@ -40,7 +40,7 @@ impl Memory {
             Until::Registered | Until::BindingReady if wait.limit.is_some_and(|limit| waited >= limit) => {
                 return pace(waited / 4, 30);
             }
-            Until::Registered | Until::Healthy => pace(waited, 5),
+            Until::Registered | Until::Healthy | Until::EndpointMoved => pace(waited, 5),
             Until::Drained | Until::Provisioned => pace(waited, 20),
             // These need no frequent poll. `Unused` ends at its limit, and a binding's watch event queues the
             // stack for the other two.

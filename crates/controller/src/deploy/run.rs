@@ -135,7 +135,14 @@ impl<'a> Run<'a> {
         self.reads.refine(self.model, &mut self.outcome.observed);
         self.policy.learnt =
             Learnt { cannot_reorder: self.deployer.cannot_reorder(), ..self.memory.learnt() };
-        blocking(|| plan(self.model, &self.outcome.observed, &self.policy))
+        let crate::Context { endpoints, cluster, .. } = &self.deployer.context;
+        self.policy.endpoints = endpoints.among(&self.outcome.observed, cluster.accelerators.as_ref());
+        let plan = blocking(|| plan(self.model, &self.outcome.observed, &self.policy));
+        // A plan that lacks reads may not have got that far.
+        if cluster.accelerators.is_some() && (!plan.outgoing.is_empty() || plan.reads.is_empty()) {
+            endpoints.announce(&self.model.id, plan.outgoing.clone());
+        }
+        plan
     }
 
     /// Does one round's work, and returns whether to plan again. It picks the first of these that applies: stop for a

@@ -30,7 +30,7 @@ impl Object {
             ObjectKind::Ingress => objects.ingress(&id.name).map(Self::Ingress),
             ObjectKind::Service => objects.service(&id.name).map(Self::Service),
             ObjectKind::Gateway(kind) => objects.gateway_object(kind, &id.name).map(Self::Gateway),
-            ObjectKind::IngressClass | ObjectKind::IngressClassParams => None,
+            ObjectKind::IngressClass | ObjectKind::IngressClassParams | ObjectKind::GlobalAccelerator => None,
         }
     }
 

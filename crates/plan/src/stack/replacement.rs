@@ -96,7 +96,8 @@ pub fn decide<'a>(draft: &mut Draft<'a>) -> Fates<'a> {
     });
     // A protected frontend NLB needs its ALB, so a stack goes whole or not at all.
     if !is_last || surplus.len() == count {
-        fates.doomed.extend(surplus);
+        let in_use = surplus.iter().filter(|live| !is_free(draft, live, None)).count();
+        fates.doomed.extend(surplus.into_iter().filter(|_| in_use == 0));
     }
     fates
 }
@@ -151,13 +152,23 @@ fn replace<'a>(
     }
     draft.announce(key, what);
     match successor {
-        Some(new) => !(new.provisioning && draft.wait(key, Until::Provisioned, &new.spec.name, None)),
-        None if clash.is_some() => true,
+        Some(new) if new.provisioning && draft.wait(key, Until::Provisioned, &new.spec.name, None) => false,
+        Some(_) => is_free(draft, old, successor),
+        None if clash.is_some() => is_free(draft, old, None),
         None => {
             load_balancers::create(draft, key, wanted);
             false
         }
     }
+}
+
+/// Asks accelerators to let go of a load balancer, and waits until they have. AWS would delete it all the same, and
+/// leave network interfaces behind.
+fn is_free(draft: &mut Draft, old: &LiveLoadBalancer, successor: Option<&LiveLoadBalancer>) -> bool {
+    draft.plan.outgoing.insert(old.arn.clone(), successor.map(|new| new.arn.clone()));
+    let key = draft.key_of_old(ResourceKind::LoadBalancer, &old.tags, &old.spec.name);
+    let user = draft.policy.endpoints.get(&old.arn).cloned();
+    user.is_none_or(|user| !draft.wait(&key, Until::EndpointMoved, &user, None))
 }
 
 /// What the two cannot have at the same time.

@@ -4,20 +4,21 @@ use albatross_api::gateway::{API_GROUP, GatewayKind, GrantSpec, Namespaces};
 use albatross_model::ObjectName;
 use kube::core::{Selector, SelectorExt};
 
-use crate::{Fault, ObjectRef, Objects};
+use crate::{Fault, ObjectKind, ObjectRef, Objects};
 
 /// Checks that `from` may refer to an object of this group and kind.
-pub(super) fn check(
+pub(crate) fn check(
     objects: &dyn Objects,
     from: &ObjectRef,
     (group, kind): (&str, &str),
     to: &ObjectName,
 ) -> Result<(), Fault> {
     let (from_kind, namespace) = (from.kind.to_string(), &from.name.namespace);
+    let from_group = if from.kind == ObjectKind::GlobalAccelerator { "aga.k8s.aws" } else { API_GROUP };
     let permits = |grant: &GrantSpec| {
         grant.from.iter().any(|one| {
             (one.group.as_deref(), one.kind.as_ref(), one.namespace.as_ref())
-                == (Some(API_GROUP), Some(&from_kind), Some(namespace))
+                == (Some(from_group), Some(&from_kind), Some(namespace))
         }) && grant.to.iter().any(|one| {
             (one.group.as_deref().unwrap_or_default(), one.kind.as_deref()) == (group, Some(kind))
                 && (one.name.is_empty() || one.name == to.name)

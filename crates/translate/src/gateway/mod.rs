@@ -23,7 +23,7 @@ mod differences;
 mod entry;
 mod fallback;
 mod findings;
-mod grants;
+pub(crate) mod grants;
 mod layers;
 mod listeners;
 mod load_balancer;

@@ -1,5 +1,6 @@
 //! What each path decides.
 
+mod accelerator;
 mod binding;
 mod class_params;
 pub(crate) mod ingress;
@@ -14,7 +15,8 @@ use albatross_model::Settings;
 use albatross_runtime::{Store, blocking};
 use albatross_translate::Objects;
 
-use crate::review::{Admitted, Refusal, Request, Verdict};
+pub use self::pod::agent::Configs as AgentConfigs;
+use crate::review::{Admitted, Request, Verdict};
 
 #[derive(Clone, Copy)]
 pub enum Hook {
@@ -24,35 +26,24 @@ pub enum Hook {
     ValidateBinding,
     ValidateClassParams,
     ValidateIngress,
-    /// One of upstream's that still points here after only the image was changed: the feature, and the way out.
-    Missing(&'static str, &'static str),
+    DrainPod,
+    InjectServerId,
+    InjectAgent,
+    ValidateAccelerator,
 }
 
-const TARGET_CONTROL: Hook = Hook::Missing(
-    "target control agent injection",
-    "add the sidecar yourself, and remove the elbv2.k8s.aws/alb-target-control-agent-* labels",
-);
-
-pub const HOOKS: [(&str, Hook); 10] = [
+pub const HOOKS: [(&str, Hook); 11] = [
     ("/mutate-v1-pod", Hook::MutatePod),
     ("/mutate-v1-service", Hook::MutateService),
     ("/mutate-elbv2-k8s-aws-v1beta1-targetgroupbinding", Hook::MutateBinding),
     ("/validate-elbv2-k8s-aws-v1beta1-targetgroupbinding", Hook::ValidateBinding),
     ("/validate-elbv2-k8s-aws-v1beta1-ingressclassparams", Hook::ValidateClassParams),
     ("/validate-networking-v1-ingress", Hook::ValidateIngress),
-    (
-        "/mutate-v1-pod-server-id",
-        Hook::Missing(
-            "QUIC server ID injection",
-            "set the ID yourself, and remove the namespace's elbv2.k8s.aws/quic-server-id-inject label",
-        ),
-    ),
-    ("/mutate-alb-target-control-namespace-v1-pod", TARGET_CONTROL),
-    ("/mutate-alb-target-control-object-v1-pod", TARGET_CONTROL),
-    (
-        "/validate-aga-k8s-aws-v1beta1-globalaccelerator",
-        Hook::Missing("Global Accelerator", "manage the accelerator another way"),
-    ),
+    ("/mutate-v1-pod-drain", Hook::DrainPod),
+    ("/mutate-v1-pod-server-id", Hook::InjectServerId),
+    ("/mutate-alb-target-control-namespace-v1-pod", Hook::InjectAgent),
+    ("/mutate-alb-target-control-object-v1-pod", Hook::InjectAgent),
+    ("/validate-aga-k8s-aws-v1beta1-globalaccelerator", Hook::ValidateAccelerator),
 ];
 
 /// What the hooks look at. The stores must be synced.
@@ -61,6 +52,7 @@ pub struct Webhooks {
     pub objects: Arc<dyn Objects + Send + Sync>,
     pub bindings: Store<TargetGroupBinding>,
     pub aws: Aws,
+    pub agent_configs: AgentConfigs,
     /// Who the API server takes this controller for, if known.
     pub own_user: Option<String>,
     /// Refuses an Ingress that could not be built, rather than warn.
@@ -76,7 +68,7 @@ impl Webhooks {
         }
         match hook {
             Hook::MutatePod => {
-                pod::mutate(request, settings, &self.bindings.list_in(&request.namespace), objects)
+                pod::gates::mutate(request, settings, &self.bindings.list_in(&request.namespace), objects)
             }
             Hook::MutateService => Ok(service::mutate(request, settings)),
             Hook::MutateBinding => binding::mutate(request, &self.aws).await,
@@ -85,13 +77,12 @@ impl Webhooks {
             Hook::ValidateIngress => {
                 blocking(|| ingress::validate(request, settings, objects, self.strict_ingresses))
             }
-            Hook::Missing(..) if request.keeps("/spec") => Ok(Admitted::default()),
-            Hook::Missing(feature, way_out) => Err(Refusal::new(
-                "unsupported_feature",
-                format!(
-                    "albatross has no {feature}; {way_out}, or go back to the AWS Load Balancer Controller"
-                ),
-            )),
+            Hook::DrainPod => {
+                Ok(pod::drain::mutate(request, &self.bindings.list_in(&request.namespace), objects))
+            }
+            Hook::InjectServerId => Ok(pod::quic::mutate(request, &settings.quic_variable)),
+            Hook::InjectAgent => pod::agent::mutate(request, settings, objects, &self.agent_configs).await,
+            Hook::ValidateAccelerator => accelerator::validate(request, self.aws.region()),
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Runs the controller's builders on manifests, and answers their queries from files.
 
+mod accelerators;
 mod gateways;
 mod placement;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use albatross_model::accelerator::Accelerator;
 use albatross_model::facts::{Answer, Needs, Query};
 use albatross_model::{
     CertificateSpec, CertificateStatus, Facts, Model, ObjectName, Observed, ResourceKey, ResourceKind,
@@ -48,6 +50,7 @@ impl Surroundings {
 pub struct Built {
     /// Those of the sound objects, by ID.
     pub stacks: Vec<Stack>,
+    pub accelerators: Vec<(ObjectName, Accelerator)>,
     /// All that there is to say about the input.
     pub diagnostics: Vec<Diagnostic>,
     /// The objects as they would be stored, with stand-ins for those that the input lacks.
@@ -117,17 +120,20 @@ fn build_loaded(
         id.group().map_or_else(|| (id.to_string(), 0), |(name, number)| (name.to_owned(), number))
     });
 
+    let accelerators = builder.accelerators(&stacks);
+
     diagnostics.extend(builder.said);
     let hints = stacks.iter().flat_map(|stack| probes::hints(&stack.model, &builder.objects, &manifests));
     diagnostics.extend(hints.unique_by(|hint| hint.message.clone()));
     if manifests::gravest(&diagnostics) < Gravity::Unreadable {
         diagnostics.extend(builder.placeholders.notes(&stacks));
-        if stacks.is_empty() && manifests::gravest(&diagnostics) < Gravity::Refused {
+        if stacks.is_empty() && accelerators.is_empty() && manifests::gravest(&diagnostics) < Gravity::Refused
+        {
             let message = "the input has no Ingress, Service or Gateway that this controller would serve";
             diagnostics.push(Diagnostic::new(Gravity::Note, message));
         }
     }
-    Built { stacks, diagnostics, objects: builder.objects }
+    Built { stacks, accelerators, diagnostics, objects: builder.objects }
 }
 
 struct Builder<'a> {

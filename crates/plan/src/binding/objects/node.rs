@@ -1,6 +1,6 @@
 //! What bindings need to know of a Node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -18,13 +18,14 @@ const OLDER_EXCLUSIONS: [&str; 2] =
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub name: Box<str>,
+    pub uid: Box<str>,
     pub created_ms: i64,
     pub labels: BTreeMap<String, String>,
     /// The EC2 instance that `spec.providerID` names, if it names one.
     pub instance: Option<Arc<str>>,
     pub internal_ip: Option<IpAddr>,
     pub ready: Truth,
-    /// Whether an autoscaler has marked it for removal, which can take any length of time.
+    /// Whether it is being deleted or is marked for removal, which can take any length of time.
     pub leaving: bool,
 }
 
@@ -39,22 +40,25 @@ pub enum Compute {
 }
 
 impl Node {
-    /// Keeps what bindings use.
-    pub fn trim(node: NodeObject) -> Self {
+    /// Keeps what bindings use. `removal_taints` are the keys of further taints that mark it for removal.
+    pub fn trim(node: NodeObject, removal_taints: &BTreeSet<String>) -> Self {
         let NodeObject { metadata, spec, status } = node;
         let instance = spec.provider_id.rsplit('/').next().filter(|id| id.starts_with("i-"));
         let internal = status.addresses.iter().find(|address| address.type_ == "InternalIP");
         Self {
             created_ms: metadata.created_ms(),
             name: metadata.name.unwrap_or_default().into(),
+            uid: metadata.uid.unwrap_or_default().into(),
             labels: metadata.labels.unwrap_or_default(),
             instance: instance.map(Arc::from),
             internal_ip: internal.and_then(|address| address.address.parse().ok()),
             ready: condition(&status.conditions, "Ready").map_or(Truth::False, |ready| ready.status),
-            leaving: spec.taints.iter().any(|taint| {
-                taint.key == "ToBeDeletedByClusterAutoscaler"
-                    || (taint.key == "karpenter.sh/disrupted" && taint.effect == "NoSchedule")
-            }),
+            leaving: metadata.deletion_timestamp.is_some()
+                || spec.taints.iter().any(|taint| {
+                    removal_taints.contains(&taint.key)
+                        || taint.key == "ToBeDeletedByClusterAutoscaler"
+                        || (taint.key == "karpenter.sh/disrupted" && taint.effect == "NoSchedule")
+                }),
         }
     }
 

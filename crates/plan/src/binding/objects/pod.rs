@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use albatross_api::READINESS_GATE_PREFIX;
+use albatross_api::{DRAIN_SECONDS, READINESS_GATE_PREFIX};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use serde::Deserialize;
@@ -28,6 +28,8 @@ pub struct Pod {
     pub terminating: bool,
     /// It has succeeded or failed for good.
     pub has_ended: bool,
+    /// No container has a `preStop` hook, and it has not said that it wants none.
+    pub stops_at_once: bool,
     pub gates: Box<[Gate]>,
     /// The ID of the interface that a Pod with security groups of its own was given.
     pub branch_interface: Option<Box<str>>,
@@ -67,6 +69,8 @@ impl Pod {
             branch_interface: annotation(BRANCH_INTERFACES).and_then(|json| branch_interface(json, ip?)),
             named_ports: ports.filter_map(|port| Some((port.name.clone()?, port.container_port))).collect(),
             quic_ids: quic_containers.filter_map(|container| container.quic_id(quic_variable)).collect(),
+            stops_at_once: annotation(DRAIN_SECONDS).is_none()
+                && spec.containers.iter().all(|one| one.lifecycle.pre_stop.is_none()),
             terminating: metadata.deletion_timestamp.is_some(),
             has_ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             labels: metadata.labels.iter().flatten().map(hash).collect(),
@@ -150,6 +154,13 @@ struct Container {
     restart_policy: Option<String>,
     ports: Vec<ContainerPort>,
     env: Vec<Variable>,
+    lifecycle: Lifecycle,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Lifecycle {
+    pre_stop: Option<serde::de::IgnoredAny>,
 }
 
 impl Container {

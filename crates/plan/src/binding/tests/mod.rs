@@ -56,7 +56,7 @@ fn node(name: &str, extra: Value) -> Node {
     let provider = format!("aws:///us-west-2a/i-{name}");
     let base =
         json!({"metadata": {"name": name, "creationTimestamp": CREATED}, "spec": {"providerID": provider}});
-    Node::trim(decode(merged(merged(base, status("Ready", "True")), extra)))
+    Node::trim(decode(merged(merged(base, status("Ready", "True")), extra)), &Default::default())
 }
 
 fn member(pod: &str, ip: &str, conditions: Value) -> Value {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use albatross_api::{LONGEST_GATE_NAME, READINESS_GATE_PREFIX, TargetGroupBinding, TargetType};
-use albatross_model::{ObjectName, Settings};
+use albatross_api::{LONGEST_GATE_NAME, READINESS_GATE_PREFIX, TargetGroupBinding};
+use albatross_model::Settings;
 use albatross_translate::Objects;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -23,22 +23,10 @@ pub fn mutate(
     if !settings.enable_pod_readiness_gate_inject || !request.is_create() {
         return Ok(admitted);
     }
-    let selects_pod = |binding: &&Arc<TargetGroupBinding>| {
-        let service = objects.service(&ObjectName::new(&request.namespace, &binding.spec.service_ref.name));
-        let selector = service.as_ref().and_then(|service| service.spec.as_ref()?.selector.as_ref());
-        let labels = &request.object["metadata"]["labels"];
-        selector.is_some_and(|selector| {
-            !selector.is_empty() && selector.iter().all(|(key, value)| labels[key] == *value)
-        })
-    };
-    // A binding that is going may be gone before it could open the gate.
-    let takes_pods = |binding: &&Arc<TargetGroupBinding>| {
-        binding.spec.target_type == Some(TargetType::Ip) && binding.metadata.deletion_timestamp.is_none()
-    };
+    let names =
+        super::selecting(request, bindings, objects).into_iter().map(|(binding, _)| binding.name_any());
     let (names, too_long): (Vec<String>, Vec<String>) =
-        (bindings.iter().filter(takes_pods).filter(selects_pod))
-            .map(|binding| binding.name_any())
-            .partition(|name| name.len() <= LONGEST_GATE_NAME);
+        names.partition(|name| name.len() <= LONGEST_GATE_NAME);
     admitted.warnings.extend(too_long.iter().map(|name| {
         format!("TargetGroupBinding {name} gives no readiness gate: its name is over {LONGEST_GATE_NAME} characters; shorten it")
     }));
@@ -63,6 +51,7 @@ pub fn mutate(
 
 #[cfg(test)]
 mod tests {
+    use albatross_model::ObjectName;
     use albatross_translate::Snapshot;
     use serde_json::from_value;
 
