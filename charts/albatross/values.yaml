@@ -139,7 +139,7 @@ podMutatorWebhookConfig:
   failurePolicy: Ignore
 # Expressions that replace the namespace labels for readiness gates and for QUIC server IDs.
 webhookNamespaceSelectors:
-# Narrows the Pods that get readiness gates.
+# Narrows the Pods that get readiness gates and QUIC server IDs.
 objectSelector: {}
 
 # Gives a new Service of type LoadBalancer, with no class, this controller's class.

@@ -60,7 +60,7 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
 
     let mark = world.aws.mark();
     let healthy = doctor(&world).await;
-    assert_eq!(healthy.with_status("ok").len(), 13, "{:#}", healthy.0);
+    assert_eq!(healthy.with_status("ok").len(), 12, "{:#}", healthy.0);
     assert!(
         healthy.check("webhooks")["notes"].to_string().contains("reaches the webhooks"),
         "{:#}",
@@ -122,9 +122,6 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
     world.aws.inject(Fault::fail("AccessDenied").on("DescribeTargetHealth"));
     world.apply(second_controller(&["--cluster-name=sandbox"])).await;
     world.apply(second_controller(&["--cluster-name=sandbox", "--leader-election-id=own"])).await;
-    let quic = json!({"metadata": {"labels": {"elbv2.k8s.aws/quic-server-id-inject": "enabled"}}});
-    world.namespace("quic").await;
-    world.patch("namespace/quic", quic).await;
     let no_authority = r#"[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]"#;
     let patched = world
         .kubectl(&[
@@ -153,7 +150,6 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
     report.finds("controllers", "default/rival-1 and default/rival-2 do not share a lease", "remove one");
     report.finds("controllers", "no controller holds Lease", "/readyz");
     report.finds("readiness gates", "in namespace default, Pod web-", "pod-readiness-gate-inject=enabled");
-    report.finds("features", "QUIC", "--allow-unsupported");
 
     let tag = |resources: &[String], key: &str| {
         ec2("CreateTags", json!({"ResourceId": resources, "Tag": [{"Key": key, "Value": "1"}]}))
@@ -168,13 +164,12 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
     for object in ["node/ghost", "deployment/rival-1", "deployment/rival-2"] {
         world.delete(object).await;
     }
-    world.add_arg("--allow-unsupported");
     world.restart().await;
     world.inject_readiness_gates("default").await;
     assert_eq!(world.kubectl(&["rollout", "restart", "deployment/web"]).await.code, Some(0));
     let is_mended = async || {
         let report = Report::of(world.cli(&["doctor", "--allow-unsupported", "-o", "json"]).await);
-        if report.with_status("ok").len() == 13 { Ok(()) } else { Err(format!("{:#}", report.0)) }
+        if report.with_status("ok").len() == 12 { Ok(()) } else { Err(format!("{:#}", report.0)) }
     };
     world.until("no problem to be left", is_mended).await;
 }
@@ -213,7 +208,7 @@ async fn missing_crds_webhooks_credentials_region_vpc_and_cluster_are_each_named
     let report = without("AWS_ACCESS_KEY_ID", &world.network.vpc_id).await;
     report.finds("AWS account", "no AWS credentials", "credentials");
     report.finds("cluster", "cannot be reached", "--kubeconfig");
-    assert_eq!(report.with_status("untested").len(), 11);
+    assert_eq!(report.with_status("untested").len(), 10);
     without("AWS_REGION", &world.network.vpc_id).await.finds(
         "AWS account",
         "region is unknown",

@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod accelerators;
 mod at_limits;
 mod bad_input;
 mod bindings;
@@ -21,6 +22,7 @@ mod life_cycle;
 mod migration;
 mod moto;
 mod plan;
+mod pods;
 mod process;
 mod release;
 mod render;

@@ -152,18 +152,6 @@ async fn it_reads_the_deployments_flags_and_reports_holds_refusals_and_missing_f
     let refused = plan(&world, &[&shop.annotation("scheme", "public")], &[tags]).await;
     assert!(refused.code == Some(2) && refused.stderr.contains("manifests.json:"), "{refused:?}");
     assert!(refused.stdout.starts_with("No changes, 1 refused"), "{refused:?}");
-
-    let labels = json!({"elbv2.k8s.aws/quic-server-id-inject": "enabled"});
-    world
-        .apply(
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "quic", "labels": labels}}),
-        )
-        .await;
-    let lacking = plan(&world, &[], &[tags]).await;
-    assert!(
-        lacking.code == Some(1) && lacking.stdout.contains("Not supported: albatross has no QUIC"),
-        "{lacking:?}"
-    );
 }
 
 #[tokio::test]

@@ -58,7 +58,8 @@ webhooks:
 
   {{- $quic := dict "key" "elbv2.k8s.aws/quic-server-id-inject" "operator" "In" "values" (list "enabled") }}
   {{- include "albatross.hook" (merge (dict
-    "name" "quicid" "path" "/mutate-v1-pod-server-id" "failurePolicy" "Fail" "objectSelector" $notSelf
+    "name" "quicid" "path" "/mutate-v1-pod-server-id" "failurePolicy" "Fail"
+    "objectSelector" (include "albatross.notSelf" (list . $v.objectSelector) | fromYaml)
     "namespaceSelector" (dict "matchExpressions" ($v.webhookNamespaceSelectors | default (list $quic)))
     "conditions" (dict "asks" (printf $annotated "service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers"))
   ) $pod) | nindent 2 }}
@@ -66,23 +67,23 @@ webhooks:
   {{- if include "albatross.gate" (list . "ALBTargetControlAgent") }}
   {{- $ofNamespace := "elbv2.k8s.aws/alb-target-control-agent-injection" }}
   {{- $ofPod := "elbv2.k8s.aws/alb-target-control-agent-inject" }}
-  {{- $unless := dict "key" $ofPod "operator" "NotIn" }}
-  {{- $others := dict "key" $ofNamespace "operator" "NotIn" }}
+  {{- $notOptedOut := dict "key" $ofPod "operator" "NotIn" "values" (list "false") }}
+  {{- $willing := include "albatross.notSelf" (list . (dict "matchExpressions" (list $notOptedOut))) | fromYaml }}
   {{- include "albatross.hook" (merge (dict
     "name" "alb-target-control.namespace" "path" "/mutate-alb-target-control-namespace-v1-pod" "failurePolicy" "Fail"
     "namespaceSelector" (dict "matchLabels" (dict $ofNamespace "enabled"))
-    "objectSelector" (include "albatross.notSelf" (list . (dict "matchExpressions" (list (merge (dict "values" (list "false")) $unless)))) | fromYaml)
+    "objectSelector" $willing
   ) $pod) | nindent 2 }}
   {{- include "albatross.hook" (merge (dict
     "name" "alb-target-control.object" "path" "/mutate-alb-target-control-object-v1-pod" "failurePolicy" "Fail"
-    "namespaceSelector" (dict "matchExpressions" (list (merge (dict "values" (list "enabled")) $others)))
+    "namespaceSelector" (dict "matchExpressions" (list (dict "key" $ofNamespace "operator" "DoesNotExist")))
     "objectSelector" (include "albatross.notSelf" (list . (dict "matchLabels" (dict $ofPod "true"))) | fromYaml)
   ) $pod) | nindent 2 }}
-  {{- /* It only warns of a namespace whose label has a mistyped value. */}}
+  {{- /* It only warns of a namespace whose label has another value. */}}
   {{- include "albatross.hook" (merge (dict
-    "name" "alb-target-control.mistyped" "path" "/mutate-alb-target-control-namespace-v1-pod" "failurePolicy" "Ignore" "timeoutSeconds" 2
-    "namespaceSelector" (dict "matchExpressions" (list (dict "key" $ofNamespace "operator" "Exists") (merge (dict "values" (list "enabled" "disabled")) $others)))
-    "objectSelector" (include "albatross.notSelf" (list . (dict "matchExpressions" (list (merge (dict "values" (list "true" "false")) $unless)))) | fromYaml)
+    "name" "alb-target-control.other" "path" "/mutate-alb-target-control-namespace-v1-pod" "failurePolicy" "Ignore" "timeoutSeconds" 2
+    "namespaceSelector" (dict "matchExpressions" (list (dict "key" $ofNamespace "operator" "Exists") (dict "key" $ofNamespace "operator" "NotIn" "values" (list "enabled"))))
+    "objectSelector" $willing
   ) $pod) | nindent 2 }}
   {{- end }}
 

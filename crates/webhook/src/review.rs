@@ -64,7 +64,9 @@ impl Admitted {
 
     /// Sets `key` in the map at `path` of the object, which need not have that map yet.
     pub fn insert(&mut self, object: &Value, path: &str, key: &str, value: Value) {
-        self.patch.push(match object.pointer(path).is_some_and(Value::is_object) {
+        let exists = object.pointer(path).is_some_and(Value::is_object)
+            || self.patch.iter().any(|op| op["path"] == path);
+        self.patch.push(match exists {
             true => {
                 json!({"op": "add", "path": format!("{path}/{}", key.replace('/', "~1")), "value": value})
             }

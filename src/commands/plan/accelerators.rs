@@ -28,7 +28,7 @@ pub async fn reports(aws: &Aws, objects: &Snapshot, touched: Option<&Touched>) -
 async fn report(aws: &Aws, object: &GlobalAccelerator, objects: &Snapshot) -> StackReport {
     let owner = object_ref(object).to_string();
     let mut report = StackReport::titled(&owner);
-    let Decision { live, goal, is_paused, problems, unresolved } =
+    let Decision { live, goal, is_paused, problems, unresolved, .. } =
         match decide(aws, (object, object.arn()), objects, &BTreeMap::new()).await {
             Ok(decision) => decision,
             Err(error) => {
@@ -43,7 +43,7 @@ async fn report(aws: &Aws, object: &GlobalAccelerator, objects: &Snapshot) -> St
     };
     let (changes, hold) = forecast(&goal, live, aws.settings());
     let steps = changes.into_iter().map(|(change, before)| step(&change, before, &owner)).collect();
-    report.holds.extend(hold.map(str::to_owned));
+    report.holds.extend(hold.map(|hold| hold.message.to_owned()));
     match is_paused {
         true => (report.queued, report.paused_by) = (steps, vec![owner.clone()]),
         false => report.changes = steps,

@@ -3,6 +3,7 @@
 //! The tests that run upstream itself need the path of its binary in `UPSTREAM_CONTROLLER`. They are ignored,
 //! and `scripts/test` runs them if that is set.
 
+mod accelerators;
 mod certificates;
 mod checkpoints;
 mod comparison;

@@ -170,10 +170,8 @@ async fn every_flag_that_the_chart_can_pass_exists() {
 
 #[tokio::test]
 async fn a_value_that_cannot_be_honoured_is_refused_by_name() {
-    let gate = "controllerConfig.featureGates.GlobalAcceleratorController";
     for (value, name) in [
         ("clusterName=", "clusterName"),
-        (&format!("{gate}=true"), gate),
         ("certDiscovery.mode=some", "mode"),
         ("webhookTLS.cert=pem", "webhookTLS"),
         ("enableWAF=false", "enableWAF"),
@@ -182,21 +180,26 @@ async fn a_value_that_cannot_be_honoured_is_refused_by_name() {
         let ran = render(&["--set=clusterName=c", "--set", value]).await;
         assert!(ran.code == Some(1) && ran.stderr.contains(name), "{value}: {}", ran.stderr);
     }
-    let allowed =
-        render(&["--set=clusterName=c,allowUnsupported=true", "--set", &format!("{gate}=true")]).await;
+}
+
+#[tokio::test]
+async fn the_value_that_has_no_use_is_still_taken() {
+    let allowed = render(&["--set=clusterName=c,allowUnsupported=true"]).await;
     assert!(allowed.stdout.contains("--allow-unsupported=true"), "{}", allowed.stderr);
 }
 
 #[test]
 fn the_iam_policy_grants_every_call_in_the_source() {
-    let policies = ["policy", "import-certificates", "issue-certificates"].map(|name| {
+    let policies = ["policy", "import-certificates", "issue-certificates", "accelerators"].map(|name| {
         let policy = fs::read_to_string(project_file(&format!("config/iam/{name}.json"))).unwrap();
         serde_json::from_str::<Value>(&policy).unwrap()["Statement"].to_string().to_lowercase()
     });
     assert!(policies.iter().all(|one| one.len() < 6000), "a managed policy holds 6,144 characters");
     let statements = policies.concat();
-    let call =
-        Regex::new(r"\.(elb|ec2|acm|route53|wafv2|waf_regional|shield)\(\)\s*\.([a-z_0-9]+)\(\)").unwrap();
+    let call = Regex::new(
+        r"\.(elb|ec2|acm|route53|wafv2|waf_regional|shield|globalaccelerator)\(\)\s*\.([a-z_0-9]+)\(\)",
+    )
+    .unwrap();
     let mut actions = BTreeSet::new();
     for file in walkdir::WalkDir::new(project_file("crates/aws/src")).into_iter().flatten() {
         for found in call.captures_iter(&fs::read_to_string(file.path()).unwrap_or_default()) {

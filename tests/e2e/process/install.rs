@@ -1,14 +1,10 @@
 //! The chart starts by itself, and stands in nobody's way.
 
-use std::time::Duration;
-
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
 use super::*;
-
-const LEASE: &str = "lease/kube-system/aws-load-balancer-controller-leader";
 
 #[tokio::test]
 async fn the_chart_becomes_ready_in_whatever_order_it_is_applied() {
@@ -93,41 +89,4 @@ async fn with_the_controller_down_only_its_own_objects_are_held_up() {
         let error = format!("{:#}", world.cluster.apply(ours).await.unwrap_err());
         assert!(error.contains("failed calling webhook"), "{error}");
     }
-}
-
-#[tokio::test]
-async fn a_feature_that_only_upstream_has_stops_the_rollout_unless_allowed() {
-    let world = World::setup().replicas(0).without_webhooks().private().nodes(0).start().await;
-    world.add_arg("--feature-gates=ALBTargetControlAgent=true");
-    world.namespace("front").await;
-    world.namespace("plain").await;
-    let agent = |value: Value| json!({"metadata": {"labels": {"elbv2.k8s.aws/alb-target-control-agent-injection": value}}});
-    world.patch("namespace/front", agent("enabled".into())).await;
-    let quic = |value: Value| json!({"metadata": {"labels": {"elbv2.k8s.aws/quic-server-id-inject": value}}});
-    world.patch("namespace/default", quic("enabled".into())).await;
-
-    let waiting = must(world.run(&world.launch()));
-    let says = async |reason| readiness(&waiting).await.ok().filter(|text| text.contains(reason));
-    let reason = world.until("it to name the features", async || says("--allow-unsupported").await).await;
-    assert!(
-        reason.contains("no target control agent injection, which is used by Namespace front"),
-        "{reason}"
-    );
-    assert!(!reason.contains("plain"), "{reason}");
-    assert!(reason.contains("no QUIC server ID injection, which is used by Namespace default"), "{reason}");
-    let is_alive_without_lease = async || {
-        waiting.probe("/healthz").await
-            && !waiting.probe("/readyz").await
-            && must(world.cluster.get(LEASE).await).is_none()
-    };
-    world.throughout(Duration::from_secs(1), "it waits", is_alive_without_lease).await;
-
-    world.add_arg("--allow-unsupported");
-    let allowed = world.start_replica().await;
-    assert_eq!(world.leader().await.name, allowed.name);
-    assert_eq!(logged(&allowed, "its AWS resources are left alone").len(), 2);
-
-    world.patch("namespace/default", quic(Value::Null)).await;
-    world.patch("namespace/front", agent(Value::Null)).await;
-    must(waiting.ready().await);
 }

@@ -211,26 +211,6 @@ async fn kubectl_shows_an_ingresss_problems_and_only_what_upstream_refuses_is_re
 }
 
 #[tokio::test]
-async fn upstreams_other_webhooks_refuse_by_naming_the_missing_feature() {
-    let world = World::setup().release(must(Release::upstream()), albatross()).nodes(0).start().await;
-    let mut with_agent = pod("agent", "web");
-    with_agent["metadata"]["labels"]["elbv2.k8s.aws/alb-target-control-agent-inject"] = json!("true");
-    refused(&world, with_agent, "albatross has no target control agent injection").await;
-    for (namespace, label, feature) in [
-        ("quic", "elbv2.k8s.aws/quic-server-id-inject", "QUIC server ID injection"),
-        ("agents", "elbv2.k8s.aws/alb-target-control-agent-injection", "target control agent injection"),
-    ] {
-        let metadata = json!({"name": namespace, "labels": {label: "enabled"}});
-        world.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
-        let mut pod = pod("web", "web");
-        pod["metadata"]["namespace"] = json!(namespace);
-        refused(&world, pod.clone(), feature).await;
-        world.patch(&format!("namespace/{namespace}"), json!({"metadata": {"labels": {label: null}}})).await;
-        world.until("the Pod to be admitted without the label", async || world.try_apply(&pod).await).await;
-    }
-}
-
-#[tokio::test]
 async fn a_binding_that_follows_a_webhooks_advice_is_admitted_without_a_word() {
     let world = World::setup().nodes(0).start().await;
     let [old, new] = target_groups(&world, ["old", "new"]);

@@ -1,5 +1,6 @@
 //! The stand-in against AWS's documented behaviour, and its switches against their descriptions.
 
+mod accelerators;
 mod access;
 mod acm;
 mod application;

@@ -1,5 +1,6 @@
 //! The real SDK against aws-sim.
 
+mod accelerators;
 mod client;
 mod consistency;
 mod credentials;

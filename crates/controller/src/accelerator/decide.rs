@@ -18,6 +18,8 @@ pub struct Decision {
     /// Unset if the object is refused.
     pub goal: Option<Goal>,
     pub is_paused: bool,
+    /// Its status names an accelerator that is not its own.
+    pub has_disowned: bool,
     pub problems: Vec<Problem>,
     /// A warning for each endpoint that is not as it is asked for.
     pub unresolved: Vec<Problem>,
@@ -41,6 +43,7 @@ pub async fn decide(
     }
     let (search, listed) = tokio::join!(find(aws, object, known), aws.load_balancers_of_region());
     let Search { live, is_anothers } = search?;
+    decision.has_disowned = is_anothers;
     let consents = settings.allow_replacement || controls.allow_replacement;
     let refusal = |path: &str, cause: String, fix: &str| {
         let fix = format!("{fix}, or annotate this with albatross/allow-replacement=true");
@@ -70,11 +73,15 @@ pub async fn decide(
     }
 
     let listed = listed.map(|(all, _)| all).map_err(|error| error.to_string());
-    let resolver =
-        Resolver { settings, objects, load_balancers: listed.as_deref().map_err(String::as_str), outgoing };
+    let resolver = Resolver {
+        settings,
+        region,
+        objects,
+        load_balancers: listed.as_deref().map_err(String::as_str),
+        outgoing,
+    };
     let build = |ports| {
-        let (resolve, is_gone) =
-            (|one: &_| resolver.resolve(object, one), |id: &str| resolver.is_gone(id, region));
+        let (resolve, is_gone) = (|one: &_| resolver.resolve(object, one), |id: &str| resolver.is_gone(id));
         translate::build(&Input {
             object,
             settings,

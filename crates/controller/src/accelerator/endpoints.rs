@@ -17,10 +17,18 @@ pub(crate) struct Endpoints(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// The IDs that each accelerator has, or is about to get. One is missing until its first pass has tried to read it.
-    used: Mutex<HashMap<Key, BTreeSet<String>>>,
+    /// An accelerator is missing until it has been read.
+    used: Mutex<HashMap<Key, Usage>>,
     outgoing: Mutex<HashMap<StackId, Outgoing>>,
     news: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct Usage {
+    /// The endpoints that an accelerator has, or is about to get.
+    pub ids: BTreeSet<String>,
+    /// Those of them that it cannot move to a successor.
+    pub pinned: BTreeSet<String>,
 }
 
 impl Endpoints {
@@ -30,7 +38,7 @@ impl Endpoints {
         let (used, all) = (self.0.used.lock(), store.list());
         let user = |arn: &String| {
             let keys = all.iter().map(|one| Key::of(&one.metadata));
-            let user = keys.into_iter().find(|key| used.get(key).is_none_or(|ids| ids.contains(arn)));
+            let user = keys.into_iter().find(|key| used.get(key).is_none_or(|usage| usage.ids.contains(arn)));
             let is_unread = !store.is_synced() && store.failure().is_none();
             user.map(|key| format!("GlobalAccelerator {key}"))
                 .or(is_unread.then(|| "any GlobalAccelerator".to_owned()))
@@ -51,20 +59,42 @@ impl Endpoints {
         self.0.news.notified().await;
     }
 
+    /// A successor serves only once the old load balancer is gone, so no accelerator moves unless all can.
     pub(super) fn outgoing(&self) -> Outgoing {
-        self.0.outgoing.lock().values().flat_map(Clone::clone).collect()
+        let mut all: Outgoing = self.0.outgoing.lock().values().flat_map(Clone::clone).collect();
+        let used = self.0.used.lock();
+        all.retain(|arn, successor| {
+            successor.is_none() || used.values().all(|usage| !usage.pinned.contains(arn))
+        });
+        all
     }
 
     /// Adds to what an accelerator is known to have.
     pub(super) fn reserve<'a>(&self, key: &Key, ids: impl IntoIterator<Item = &'a String>) {
-        self.0.used.lock().entry(key.clone()).or_default().extend(ids.into_iter().cloned());
+        self.0.used.lock().entry(key.clone()).or_default().ids.extend(ids.into_iter().cloned());
     }
 
-    pub(super) fn set(&self, key: &Key, ids: Option<BTreeSet<String>>) {
+    /// Until a removal is deployed, AWS may still send to that endpoint. It counts as used that long, unless
+    /// traffic has nowhere else to go until it is deleted.
+    pub(super) fn set(&self, key: &Key, mut usage: Usage, is_deployed: bool) {
+        let outgoing = self.outgoing();
         let mut used = self.0.used.lock();
-        _ = match ids {
-            Some(ids) => used.insert(key.clone(), ids),
-            None => used.remove(key),
-        };
+        let earlier = used.remove(key).unwrap_or_default();
+        if !is_deployed && !usage.ids.is_empty() {
+            usage
+                .ids
+                .extend(earlier.ids.into_iter().filter(|id| outgoing.get(id).is_none_or(Option::is_none)));
+        }
+        let has_news = earlier.pinned != usage.pinned;
+        used.insert(key.clone(), usage);
+        drop(used);
+        if has_news && !self.0.outgoing.lock().is_empty() {
+            self.0.news.notify_one();
+        }
+    }
+
+    pub(super) fn forget(&self, key: &Key) {
+        self.set(key, Usage::default(), true);
+        self.0.used.lock().remove(key);
     }
 }

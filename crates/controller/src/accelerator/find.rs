@@ -51,9 +51,8 @@ pub(super) async fn find(
             search.live = tagged.filter(|_| !search.is_anothers);
         }
     }
-    // A deletion takes only what the object is known to have used, or what it may have made without knowing.
     let is_deleting = object.metadata.deletion_timestamp.is_some();
-    if search.live.is_none() && !(is_deleting && known.is_some()) {
+    if search.live.is_none() {
         let mut own = with_owners(aws, all).await?;
         own.retain(|(owner, one)| {
             *owner == name && !(is_deleting && one.spec.tags.contains_key(tags::RETAINED))

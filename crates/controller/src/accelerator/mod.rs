@@ -77,7 +77,7 @@ impl Accelerators {
     async fn reconcile(&self, key: &Key) -> Result<Outcome, Failure> {
         let mut memory = self.memories.lock().remove(key).unwrap_or_default();
         let Some(object) = self.watches.accelerators.get_key(key) else {
-            self.context.endpoints.set(key, None);
+            self.context.endpoints.forget(key);
             return Ok(Outcome::Done);
         };
         let outcome = Pass::new(self, key, (*object).clone(), &mut memory).run().await;

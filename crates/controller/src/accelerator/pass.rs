@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::Accelerators;
 use super::decide::{Decision, decide};
+use super::endpoints::Usage;
 use super::status::{Readiness, status};
 use crate::writes::unless_gone;
 
@@ -59,7 +60,6 @@ impl<'a> Pass<'a> {
 
     pub async fn run(mut self) -> Result<Outcome, Failure> {
         let outcome = self.act().await;
-        self.all.context.endpoints.reserve(self.key, []);
         for (reason, message) in self.warnings.difference(&self.memory.warned) {
             self.all.events.warning(&reference::<GlobalAccelerator>(&self.object.metadata), reason, message);
         }
@@ -78,11 +78,18 @@ impl<'a> Pass<'a> {
         let decision =
             decide(&context.aws, (&self.object, known.as_deref()), &objects, &context.endpoints.outgoing())
                 .await;
-        let Decision { mut live, goal, is_paused, problems, unresolved } = match decision {
+        let Decision { mut live, goal, is_paused, has_disowned, problems, unresolved } = match decision {
             Ok(decision) => decision,
-            Err(error) => return self.fail(None, &error).await,
+            Err(error) => {
+                // Until it has been read it may have any load balancer. That must not last until a person acts.
+                if known.is_none() || !error.is_temporary() {
+                    context.endpoints.reserve(self.key, []);
+                }
+                return self.fail(None, &error).await;
+            }
         };
-        self.note(live.as_ref());
+        let is_stuck = is_paused || goal.is_none();
+        self.note(live.as_ref(), is_stuck);
         let reason =
             |problem: &Problem| if problem.is_refusal() { "FailedBuildModel" } else { "DubiousSetting" };
         self.warnings.extend(problems.iter().map(|problem| (reason(problem), problem.to_string())));
@@ -109,7 +116,9 @@ impl<'a> Pass<'a> {
             }
             context.endpoints.reserve(self.key, wanted.endpoint_ids());
         }
-        let token = self.memory.uid.clone().unwrap_or_default();
+        // The same token at every try, so that a read which lags cannot lead to a second accelerator.
+        let disowned = known.as_deref().filter(|_| has_disowned).and_then(|arn| arn.rsplit('/').next());
+        let token: String = self.memory.uid.as_deref().into_iter().chain(disowned).collect();
         let end = loop {
             let change = match next(&goal, live.as_ref(), &context.settings) {
                 Next::Write(change) => change,
@@ -125,18 +134,25 @@ impl<'a> Pass<'a> {
                 self.show(live.as_ref(), &Readiness::provisioning(), false).await?;
             }
         };
-        self.note(live.as_ref());
+        self.note(live.as_ref(), false);
         match self.is_deleting() {
             true => self.end_deletion(live.as_ref(), end).await,
             false => self.end(live.as_ref(), end, &unresolved).await,
         }
     }
 
-    fn note(&mut self, live: Option<&LiveAccelerator>) {
+    fn note(&mut self, live: Option<&LiveAccelerator>, is_stuck: bool) {
         self.memory.arn =
             live.map(|live| live.arn.clone()).or(self.memory.arn.take().filter(|_| self.is_deleting()));
-        let ids = live.into_iter().flat_map(|live| live.spec.endpoint_ids()).cloned();
-        self.all.context.endpoints.set(self.key, Some(ids.collect()));
+        let ids: BTreeSet<_> = live.into_iter().flat_map(|live| live.spec.endpoint_ids()).cloned().collect();
+        let is_pinned =
+            |id: &&String| is_stuck || self.object.endpoints().any(|one| one.id.as_ref() == Some(id));
+        let pinned = ids.iter().filter(is_pinned).cloned().collect();
+        self.all.context.endpoints.set(
+            self.key,
+            Usage { ids, pinned },
+            live.is_none_or(|live| live.is_deployed),
+        );
     }
 
     async fn end(
@@ -147,7 +163,7 @@ impl<'a> Pass<'a> {
     ) -> Result<Outcome, Failure> {
         let is_deployed = live.is_some_and(|live| live.is_deployed);
         let ready = match end {
-            Next::Hold(why) => self.hold("ConsentNeeded", why),
+            Next::Hold(hold) => self.hold(hold.reason, hold.message),
             _ if !unresolved.is_empty() => Readiness::not("EndpointLoadFailed", unresolved),
             Next::Done if is_deployed => Readiness::ready(),
             _ => Readiness::provisioning(),

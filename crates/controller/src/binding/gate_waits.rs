@@ -25,8 +25,8 @@ pub(super) struct Gates {
     pub pace: PollPace,
     /// The UIDs of the Pods that an event has reported for having no gate.
     pub ungated: BTreeSet<Box<str>>,
-    /// The owner of one of its Pods has been told of a missing `preStop` hook.
-    pub has_hinted: bool,
+    /// The stems of the names of the Pods whose owners have been told of a missing `preStop` hook.
+    pub hinted: BTreeSet<Box<str>>,
     /// Held while conditions are written, so that a gates pass cannot close a gate that cleanup has just opened.
     pub writing: Arc<tokio::sync::Mutex<()>>,
 }

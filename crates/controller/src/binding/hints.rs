@@ -1,6 +1,6 @@
 //! Tells the owner of a target's Pod that the Pod will lose requests when it stops.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use albatross_api::{DRAIN_LABEL, TargetGroupBinding};
@@ -33,13 +33,18 @@ impl Shared {
             jiff::Timestamp::now().as_millisecond() - self.started.elapsed().as_millis() as i64 - 1000;
         let is_new =
             binding.metadata.creation_timestamp.as_ref().is_some_and(|at| at.0.as_millisecond() >= since);
-        let mut pods = endpoints.chosen.iter().filter_map(|endpoint| endpoint.pod());
-        let Some(pod) = pods.find(|pod| pod.stops_at_once && (is_new || pod.created_ms >= since)) else {
-            return;
-        };
-        if std::mem::replace(&mut state.lock().gates.has_hinted, true) {
-            return;
-        }
+        let pods = endpoints.chosen.iter().filter_map(|endpoint| endpoint.pod());
+        let lacking = pods.filter(|pod| pod.stops_at_once && (is_new || pod.created_ms >= since));
+        // The Pods of one workload differ only in the end of their names.
+        let stem =
+            |pod: &Pod| Box::<str>::from(pod.name.rsplit_once('-').map_or(&*pod.name, |(stem, _)| stem));
+        let mut workloads: BTreeMap<_, _> = lacking.map(|pod| (stem(pod), pod)).collect();
+        let known = std::mem::replace(&mut state.lock().gates.hinted, workloads.keys().cloned().collect());
+        workloads.retain(|stem, _| !known.contains(stem));
+        workloads.into_values().for_each(|pod| self.hint(key, pod));
+    }
+
+    fn hint(&self, key: &Key, pod: &Arc<Pod>) {
         let labels = self.context.cluster.namespace_labels.get("", &pod.namespace);
         let fix = match labels.is_some_and(|all| all.get(DRAIN_LABEL).is_some_and(|value| value == "enabled"))
         {

@@ -114,6 +114,11 @@ impl<'a> Listeners<'a> {
         })
     }
 
+    /// Whether some group has no endpoint that could be worked out. It may be the successor of any other.
+    pub fn lacks_endpoints(&self) -> bool {
+        self.groups().any(|(wanted, ..)| wanted.is_partial && wanted.endpoints.is_empty())
+    }
+
     /// The next deletion, with whether something else takes over its traffic.
     pub fn retire(&self) -> Option<(Change, bool)> {
         let of_endpoints = self.groups().find_map(|(wanted, _, live)| {
@@ -124,17 +129,11 @@ impl<'a> Listeners<'a> {
                 (Change::RemoveEndpoints { arn: live.arn.clone(), endpoints }, !wanted.endpoints.is_empty())
             })
         });
-        // A group whose endpoints are unknown may be the successor of any other.
-        if of_endpoints.is_some()
-            || self.groups().any(|(wanted, ..)| wanted.is_partial && wanted.endpoints.is_empty())
-        {
-            return of_endpoints;
-        }
         let of_groups = self.pairs.iter().find_map(|(wanted, live)| {
             let group = live.groups.iter().find(|group| wanted.group_in(&group.region).is_none())?;
             Some((Change::DeleteEndpointGroup { arn: group.arn.clone() }, !wanted.groups.is_empty()))
         });
-        of_groups.or_else(|| {
+        of_endpoints.or(of_groups).or_else(|| {
             self.surplus()
                 .next()
                 .map(|live| (delete(live), !self.wanted.is_empty() && !live.groups.is_empty()))
@@ -181,9 +180,10 @@ fn provide((wanted, listener, live): (&EndpointGroup, &Listener, Option<&Endpoin
     if !new.is_empty() {
         return Some(Change::AddEndpoints { arn: live.arn.clone(), endpoints: new });
     }
-    let endpoints =
-        live.endpoints.iter().map(|one| wanted.endpoint(&one.id).unwrap_or(one).clone()).collect_vec();
-    let endpoints = (endpoints != live.endpoints).then_some(endpoints);
+    // AWS checks every endpoint of a list, and one that is to go may no longer exist. So the list waits for its removal.
+    let endpoints: Option<Vec<_>> =
+        live.endpoints.iter().map(|one| wanted.endpoint(&one.id).cloned()).collect();
+    let endpoints = endpoints.filter(|all| *all != live.endpoints);
     (endpoints.is_some() || (wanted.dial, &overrides) != (live.dial, &live.overrides))
         .then(|| update(endpoints))
 }

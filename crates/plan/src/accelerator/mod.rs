@@ -4,8 +4,9 @@
 mod change;
 mod listeners;
 
-use albatross_model::accelerator::{Accelerator, AddressType, LiveAccelerator};
+use albatross_model::accelerator::{Accelerator, AddressType, Endpoint, LiveAccelerator};
 use albatross_model::{Settings, Tags, tags};
+use itertools::Itertools;
 
 pub use self::change::Change;
 use self::listeners::Listeners;
@@ -26,13 +27,28 @@ pub enum Next {
     Write(Change),
     /// The rest has to wait until AWS has deployed the earlier changes.
     Wait,
-    /// All else is done, and the change that this describes needs consent.
-    Hold(&'static str),
+    /// All else is done, and this stands in the way of the rest.
+    Hold(Hold),
     Done,
 }
 
-const LOSES_IPV6: &str = "changing spec.ipAddressType to IPV4 gives up the accelerator's IPv6 addresses for good. To go \
-                          ahead, annotate it with albatross/allow-replacement=true, or else undo the change";
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub reason: &'static str,
+    pub message: &'static str,
+}
+
+const LOSES_IPV6: Hold = Hold {
+    reason: "ConsentNeeded",
+    message: "changing spec.ipAddressType to IPV4 gives up the accelerator's IPv6 addresses for good. To go ahead, \
+              annotate it with albatross/allow-replacement=true, or else undo the change",
+};
+
+const LACKS_SUCCESSOR: Hold = Hold {
+    reason: "EndpointLoadFailed",
+    message: "the listeners and groups that the spec no longer has stay, since a group that may take their traffic has \
+              no endpoint yet. Correct or remove that group",
+};
 
 pub fn next(goal: &Goal, live: Option<&LiveAccelerator>, settings: &Settings) -> Next {
     match (goal, live) {
@@ -58,21 +74,41 @@ fn serve(wanted: &Accelerator, consents: bool, live: &LiveAccelerator, settings:
         address_type: own.address_type,
         is_enabled: true,
     });
-    // IPv6 comes only once every endpoint has it.
-    let (early, late) =
-        if own.address_type > live.spec.address_type { (None, update) } else { (update, None) };
-
-    let listeners = Listeners::new(&wanted.listeners, &live.spec.listeners);
-    if let Some(change) = early.or_else(|| listeners.make()) {
+    let (gains_ipv6, loses_ipv6) =
+        (own.address_type > live.spec.address_type, own.address_type < live.spec.address_type);
+    let has = |one: &Endpoint, all: &Accelerator| all.endpoint_ids().contains(&one.id);
+    let mut listeners = wanted.listeners.clone();
+    let groups = listeners.iter_mut().flat_map(|one| &mut one.groups);
+    // An IPv4 accelerator cannot preserve addresses for a dual-stack NLB, and a dual-stack one takes no IPv4 endpoint.
+    let is_late =
+        gains_ipv6 && !live.spec.groups().flat_map(|group| &group.endpoints).all(|one| has(one, wanted));
+    if is_late {
+        let nlbs =
+            groups.flat_map(|group| &mut group.endpoints).filter(|one| one.id.contains(":loadbalancer/net/"));
+        nlbs.for_each(|one| one.preserves_client_address = false);
+    } else if loses_ipv6 {
+        groups.for_each(|group| group.endpoints.retain(|one| has(one, &live.spec)));
+    }
+    let listeners = Listeners::new(&listeners, &live.spec.listeners);
+    let (early, late) = if is_late { (None, update) } else { (update, None) };
+    let first =
+        listeners.make().filter(|change| loses_ipv6 && matches!(change, Change::UpdateEndpointGroup { .. }));
+    if let Some(change) = first.or(early).or_else(|| listeners.make()) {
         return Next::Write(change);
     }
-    let retagging = retag(&wanted.tags, &live.spec.tags, settings);
+    let (retagging, end) = (
+        retag(&wanted.tags, &live.spec.tags, settings),
+        if is_held { Next::Hold(LOSES_IPV6) } else { Next::Done },
+    );
     match listeners.retire() {
+        Some((change, _))
+            if listeners.lacks_endpoints() && !matches!(change, Change::RemoveEndpoints { .. }) =>
+        {
+            retagging.map_or(Next::Hold(LACKS_SUCCESSOR), Next::Write)
+        }
         Some((_, true)) if !live.is_deployed => retagging.map_or(Next::Wait, Next::Write),
         Some((change, _)) => Next::Write(change),
-        None => {
-            late.or(retagging).map_or(if is_held { Next::Hold(LOSES_IPV6) } else { Next::Done }, Next::Write)
-        }
+        None => late.or(retagging).map_or(end, Next::Write),
     }
 }
 
@@ -109,7 +145,7 @@ pub fn forecast(
     goal: &Goal,
     mut live: Option<LiveAccelerator>,
     settings: &Settings,
-) -> (Vec<(Change, Option<LiveAccelerator>)>, Option<&'static str>) {
+) -> (Vec<(Change, Option<LiveAccelerator>)>, Option<Hold>) {
     let mut changes = Vec::new();
     loop {
         match next(goal, live.as_ref(), settings) {

@@ -1,5 +1,7 @@
 //! Which load balancer serves, which is being replaced, and which may go.
 
+use std::time::Duration;
+
 use albatross_model::observed::{LiveLoadBalancer, Read};
 use albatross_model::{DELETION_PROTECTION, LoadBalancer, Model, Observed, ResourceKey, ResourceKind, Token};
 
@@ -8,6 +10,9 @@ use super::draft::{Draft, stands_for};
 use super::load_balancers::{self, Serving, fits};
 use super::succession;
 use crate::{HoldReason, Op, Until};
+
+/// Anyone can name a load balancer as an endpoint and pause that accelerator, which must not stop a deletion for ever.
+const LONGEST_ENDPOINT_WAIT: Duration = Duration::from_secs(15 * 60);
 
 /// What a person must do to let a load balancer go.
 fn consent(draft: &Draft) -> String {
@@ -96,7 +101,8 @@ pub fn decide<'a>(draft: &mut Draft<'a>) -> Fates<'a> {
     });
     // A protected frontend NLB needs its ALB, so a stack goes whole or not at all.
     if !is_last || surplus.len() == count {
-        let in_use = surplus.iter().filter(|live| !is_free(draft, live, None)).count();
+        let in_use =
+            surplus.iter().filter(|live| !is_free(draft, live, None, Some(LONGEST_ENDPOINT_WAIT))).count();
         fates.doomed.extend(surplus.into_iter().filter(|_| in_use == 0));
     }
     fates
@@ -153,8 +159,8 @@ fn replace<'a>(
     draft.announce(key, what);
     match successor {
         Some(new) if new.provisioning && draft.wait(key, Until::Provisioned, &new.spec.name, None) => false,
-        Some(_) => is_free(draft, old, successor),
-        None if clash.is_some() => is_free(draft, old, None),
+        Some(_) => is_free(draft, old, successor, None),
+        None if clash.is_some() => is_free(draft, old, None, None),
         None => {
             load_balancers::create(draft, key, wanted);
             false
@@ -164,11 +170,16 @@ fn replace<'a>(
 
 /// Asks accelerators to let go of a load balancer, and waits until they have. AWS would delete it all the same, and
 /// leave network interfaces behind.
-fn is_free(draft: &mut Draft, old: &LiveLoadBalancer, successor: Option<&LiveLoadBalancer>) -> bool {
+fn is_free(
+    draft: &mut Draft,
+    old: &LiveLoadBalancer,
+    successor: Option<&LiveLoadBalancer>,
+    limit: Option<Duration>,
+) -> bool {
     draft.plan.outgoing.insert(old.arn.clone(), successor.map(|new| new.arn.clone()));
     let key = draft.key_of_old(ResourceKind::LoadBalancer, &old.tags, &old.spec.name);
     let user = draft.policy.endpoints.get(&old.arn).cloned();
-    user.is_none_or(|user| !draft.wait(&key, Until::EndpointMoved, &user, None))
+    user.is_none_or(|user| !draft.wait(&key, Until::EndpointMoved, &user, limit))
 }
 
 /// What the two cannot have at the same time.

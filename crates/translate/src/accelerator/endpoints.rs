@@ -29,11 +29,14 @@ pub struct Found {
     pub ports: Ports,
     /// Unset unless it is a load balancer of the cluster's region.
     pub load_balancer: Option<LoadBalancer>,
+    /// The ID of the load balancer that it succeeds.
+    pub replaces: Option<String>,
 }
 
 /// What references are resolved against.
 pub struct Resolver<'a> {
     pub settings: &'a Settings,
+    pub region: &'a str,
     pub objects: &'a dyn Objects,
     /// Those of the cluster's region, or why they could not be listed.
     pub load_balancers: Result<&'a [LiveLoadBalancer], &'a str>,
@@ -125,8 +128,15 @@ impl Resolver<'_> {
         let listed = self.load_balancers.unwrap_or_default();
         let Some(object) = referent(from, endpoint) else {
             let id = endpoint.id.clone().unwrap_or_default();
+            if self.is_gone(&id) {
+                let fault = Fault::new(
+                    "that load balancer does not exist, or is being deleted",
+                    "correct or remove this endpoint",
+                );
+                return Resolution::Gone(fault, Some(id));
+            }
             let load_balancer = listed.iter().find(|one| one.arn == id).map(|one| one.spec.clone());
-            return Resolution::Found(Box::new(Found { id, load_balancer, ports: Ports::new() }));
+            return Resolution::Found(Box::new(Found { id, load_balancer, ..Found::default() }));
         };
         let unknown = |cause: String, fix: &str| Resolution::Unknown(Fault::new(cause, fix));
         if self.settings.watch_namespace.as_ref().is_some_and(|watched| *watched != object.name.namespace) {
@@ -173,13 +183,11 @@ impl Resolver<'_> {
                 "see its events if that lasts",
             );
         };
-        let live = match self
-            .outgoing
-            .get(&live.arn)
-            .map(|next| listed.iter().find(|one| Some(&one.arn) == next.as_ref()))
-        {
-            None => live,
-            Some(Some(successor)) => successor,
+        let (live, replaces) = match self.outgoing.get(&live.arn) {
+            None => (live, None),
+            Some(Some(next)) => {
+                listed.iter().find(|one| one.arn == *next).map_or((live, None), |next| (next, id()))
+            }
             Some(None) => {
                 let fault = Fault::new(
                     format!("the load balancer of {object} is being deleted"),
@@ -194,14 +202,15 @@ impl Resolver<'_> {
         Resolution::Found(Box::new(Found {
             id: live.arn.clone(),
             ports,
+            replaces,
             load_balancer: Some(live.spec.clone()),
         }))
     }
 
-    /// Whether an endpoint is a load balancer of this region that is known to be gone, or about to be.
-    pub fn is_gone(&self, id: &str, region: &str) -> bool {
+    /// Whether an endpoint is a load balancer of this region that is known to be gone, or to be about to go with no successor.
+    pub fn is_gone(&self, id: &str) -> bool {
         let is_absent = || self.load_balancers.is_ok_and(|all| all.iter().all(|one| one.arn != id));
-        self.outgoing.contains_key(id)
-            || id.contains(&format!(":elasticloadbalancing:{region}:")) && is_absent()
+        self.outgoing.get(id) == Some(&None)
+            || id.contains(&format!(":elasticloadbalancing:{}:", self.region)) && is_absent()
     }
 }

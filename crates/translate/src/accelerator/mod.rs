@@ -280,6 +280,7 @@ impl<'a> Builder<'a> {
                         }
                         group.endpoints.retain(|earlier| earlier.id != new.id);
                         group.endpoints.push(new);
+                        gone.extend(found.replaces);
                         continue;
                     }
                     Err(fault) => fault,
@@ -332,7 +333,8 @@ impl<'a> Builder<'a> {
         let (live, preserves) =
             (live.iter().find_map(|live| live.endpoint(&found.id)), spec.preserves_client_address);
         // What AWS has taken is not judged again.
-        let is_taken = live.is_some_and(|live| live.preserves_client_address == preserves);
+        let is_taken = live.is_some_and(|live| live.preserves_client_address == preserves)
+            && self.input.live.is_some_and(|live| live.spec.address_type == object.spec.ip_address_type);
         if let Some(fault) =
             checks::endpoint_fault(found, preserves, object.spec.ip_address_type).filter(|_| !is_taken)
         {

@@ -73,6 +73,7 @@ impl Builder<'_> {
             id: spec.name.clone(),
             ports: ports.collect(),
             load_balancer: Some(spec.clone()),
+            replaces: None,
         }))
     }
 }

@@ -98,6 +98,14 @@ pub(super) fn describe(cx: &mut Context, Update { endpoint_group_arn: arn, .. }:
 }
 
 pub(super) fn update(cx: &mut Context, request: Update) -> Result<Value> {
+    for Configuration { endpoint_id: id, .. } in request.endpoint_configurations.iter().flatten() {
+        let is_local = id.starts_with(&cx.account.arn("elasticloadbalancing", ""));
+        require!(
+            !is_local || cx.account.load_balancers.contains_key(id),
+            super::INVALID,
+            "The endpoint '{id}' does not exist"
+        );
+    }
     edit_group(cx, &request.endpoint_group_arn, |group| {
         group.endpoints = request.endpoint_configurations.map_or(group.endpoints.clone(), endpoints);
         group.traffic_dial_percentage =

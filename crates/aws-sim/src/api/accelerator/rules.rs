@@ -54,7 +54,7 @@ pub(super) fn check(cx: &Context, before: &Accelerator, it: &Accelerator) -> Res
                 let is_same = |old: &Endpoint| {
                     old.id == one.id && old.preserves_client_address == one.preserves_client_address
                 };
-                before.is_dual_stack >= it.is_dual_stack
+                before.is_dual_stack == it.is_dual_stack
                     && earlier.is_some_and(|old| old.endpoints.iter().any(is_same))
             };
             group

@@ -197,6 +197,7 @@ impl<'a> Pass<'a> {
         }
         // A sole owner's pause always counts, so it is honoured before AWS or the record is read.
         if !self.stack.is_shared() && self.report_pause(&owners) {
+            self.context.endpoints.announce(self.stack, Default::default());
             return self.keep_certificates().await;
         }
         self.choose_existing_alb();
@@ -228,6 +229,7 @@ impl<'a> Pass<'a> {
             return self.without_owners().await;
         }
         if self.report_pause(&owners) {
+            self.context.endpoints.announce(self.stack, Default::default());
             self.export_live_usage(&owners, &live).await;
             return self.keep_certificates().await;
         }

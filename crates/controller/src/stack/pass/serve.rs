@@ -79,6 +79,9 @@ impl Pass<'_> {
         }
         // With no rollout, an owner was deleted meanwhile. Its deletion queues the stack again.
         let Some(mut rollout) = self.roll_out(sources, live, record).await? else { return Ok(()) };
+        if rollout.outcome.is_none() && rollout.desired.model.is_none() && partition.leaving.is_empty() {
+            self.context.endpoints.announce(self.stack, Default::default());
+        }
         self.results.verdicts = Some(rollout.desired.verdicts());
         rollout.desired.usage().into_iter().for_each(|usage| self.export_usage(usage, &partition.staying));
         report_failed_lookups(&mut rollout, sources, record).await;

@@ -28,7 +28,7 @@ pub struct Pod {
     pub terminating: bool,
     /// It has succeeded or failed for good.
     pub has_ended: bool,
-    /// No container has a `preStop` hook, and it has not said that it wants none.
+    /// A container that serves has no `preStop` hook, and the Pod has not said that it wants none.
     pub stops_at_once: bool,
     pub gates: Box<[Gate]>,
     /// The ID of the interface that a Pod with security groups of its own was given.
@@ -69,8 +69,10 @@ impl Pod {
             branch_interface: annotation(BRANCH_INTERFACES).and_then(|json| branch_interface(json, ip?)),
             named_ports: ports.filter_map(|port| Some((port.name.clone()?, port.container_port))).collect(),
             quic_ids: quic_containers.filter_map(|container| container.quic_id(quic_variable)).collect(),
-            stops_at_once: annotation(DRAIN_SECONDS).is_none()
-                && spec.containers.iter().all(|one| one.lifecycle.pre_stop.is_none()),
+            stops_at_once: annotation(DRAIN_SECONDS).is_none_or(|seconds| seconds.trim() != "0")
+                && spec.containers.iter().any(|one| {
+                    one.lifecycle.pre_stop.is_none() && (!one.ports.is_empty() || spec.containers.len() == 1)
+                }),
             terminating: metadata.deletion_timestamp.is_some(),
             has_ended: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             labels: metadata.labels.iter().flatten().map(hash).collect(),

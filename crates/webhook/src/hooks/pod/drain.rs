@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{annotation, containers, grace_period, items, namespace_label, selecting, sleep_of};
+use super::{annotation, containers, grace_period, has_hook, items, namespace_label, selecting, sleep_of};
 use crate::review::{Admitted, Request};
 
 /// Holds the seconds that were added to the grace period, so that a second call adds none.
@@ -43,25 +43,39 @@ pub fn mutate(request: &Request, bindings: &[Arc<TargetGroupBinding>], objects: 
         return admitted;
     };
 
-    for (index, container) in containers(request).iter().enumerate() {
-        if container["lifecycle"]["preStop"].is_null() {
-            let path = format!("/spec/containers/{index}/lifecycle");
-            admitted.insert(&request.object, &path, "preStop", json!({"sleep": {"seconds": seconds}}));
-        } else if sleep_of(container).is_none_or(|own| own < seconds)
-            && (containers(request).len() == 1
-                || bindings.iter().any(|(binding, service)| has_target_port(container, binding, service)))
-        {
-            admitted.warnings.push(format!(
-                "container {} keeps its own preStop hook; have that take at least {seconds} s, or requests are lost when the Pod stops",
-                container["name"]
-            ));
-        }
+    let is_too_short = |one: &&Value| has_hook(one) && sleep_of(one).is_none_or(|own| own < seconds);
+    let serves = |one: &&Value| {
+        containers(request).len() == 1
+            || bindings.iter().any(|(binding, service)| has_target_port(one, binding, service))
+    };
+    for container in containers(request).iter().filter(is_too_short).filter(serves) {
+        admitted.warnings.push(format!(
+            "container {} keeps its own preStop hook; have that take at least {seconds} s, or requests are lost when the Pod stops",
+            container["name"]
+        ));
     }
-    if !admitted.patch.is_empty() && added.is_none() {
-        admitted.set("terminationGracePeriodSeconds", grace.saturating_add(seconds));
-        admitted.insert(&request.object, "/metadata/annotations", ADDED, seconds.to_string().into());
-    }
+    add_sleep(request, seconds, added.is_none(), &mut admitted);
     admitted
+}
+
+/// Gives the sleep to each container that has no hook, and returns the grace period that the Pod has then.
+pub(super) fn add_sleep(
+    request: &Request,
+    seconds: i64,
+    extends_grace: bool,
+    admitted: &mut Admitted,
+) -> i64 {
+    for (index, _) in containers(request).iter().enumerate().filter(|(_, one)| !has_hook(one)) {
+        let path = format!("/spec/containers/{index}/lifecycle");
+        admitted.insert(&request.object, &path, "preStop", json!({"sleep": {"seconds": seconds}}));
+    }
+    if !extends_grace || containers(request).iter().all(has_hook) {
+        return grace_period(request);
+    }
+    let grace = grace_period(request).saturating_add(seconds);
+    admitted.set("terminationGracePeriodSeconds", grace);
+    admitted.insert(&request.object, "/metadata/annotations", ADDED, seconds.to_string().into());
+    grace
 }
 
 /// A binding from before the protocol was recorded is an ALB's only if its labels say so.

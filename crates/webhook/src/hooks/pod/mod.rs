@@ -61,3 +61,7 @@ fn sleep_of(container: &Value) -> Option<i64> {
 fn namespace_label(request: &Request, objects: &dyn Objects, key: &str) -> Option<String> {
     objects.namespace_labels(&request.namespace)?.remove(key)
 }
+
+fn has_hook(container: &Value) -> bool {
+    !container["lifecycle"]["preStop"].is_null()
+}

@@ -8,13 +8,13 @@ use albatross_api::{AgentSpec, DRAIN_SECONDS};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use crate::hooks::pod::drain::BEHIND_AN_ALB;
-use crate::hooks::pod::{annotation, containers, grace_period, items, sleep_of};
+use crate::hooks::pod::drain::{BEHIND_AN_ALB, add_sleep};
+use crate::hooks::pod::{annotation, containers, grace_period, has_hook, items, sleep_of};
 use crate::review::{Admitted, Request};
 
 pub(super) const NAME: &str = "alb-target-control-agent";
 const PREFIX: &str = "elbv2.k8s.aws/alb-target-control-agent-";
-/// The user of a Pod that names none but root.
+/// The user of a Pod that leaves that to its images.
 const NOBODY: i64 = 65532;
 const LOW_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
 
@@ -37,24 +37,33 @@ pub(super) fn add(request: &Request, mut spec: AgentSpec) -> Result<Admitted, St
             {"name": "control", "containerPort": control, "protocol": "TCP"},
         ],
         "resources": spec.resources.clone().unwrap_or_default(),
-        "readinessProbe": {"tcpSocket": {"port": data}},
         "securityContext": security_context(request, data.min(control), &mut admitted),
         "volumeMounts": mounts(request, &spec, &mut admitted),
     });
-    // It must not stop before the application, whose requests all pass through it.
-    let has_opted_out = annotation(request, DRAIN_SECONDS).is_some_and(|seconds| seconds.trim() == "0");
-    let longest = containers(request)
-        .iter()
-        .map(|one| sleep_of(one).or((!one["lifecycle"]["preStop"].is_null()).then_some(BEHIND_AN_ALB)))
-        .max();
-    let seconds =
-        longest.flatten().unwrap_or(if has_opted_out { 0 } else { BEHIND_AN_ALB }).min(grace_period(request));
+    // The kubelet probes the Pod's own address.
+    if !spec.data_address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback()) {
+        container["readinessProbe"] = json!({"tcpSocket": {"port": data}});
+    }
+    let seconds = sleep(request, &mut admitted);
     if seconds > 0 {
         container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": seconds}}});
     }
     admitted.append(&request.object, "/spec/containers", container);
     admitted.insert(&request.object, "/metadata/annotations", &format!("{PREFIX}injected"), "true".into());
     Ok(admitted)
+}
+
+/// How long the agent sleeps. Every request passes through it and the application, so neither may stop first.
+fn sleep(request: &Request, admitted: &mut Admitted) -> i64 {
+    let (all, mut grace) = (containers(request), grace_period(request));
+    let has_opted_out = annotation(request, DRAIN_SECONDS).is_some_and(|seconds| seconds.trim() == "0");
+    let mut longest = all.iter().filter_map(sleep_of).max();
+    if longest.is_none() && !has_opted_out && grace > 0 {
+        (longest, grace) = (Some(BEHIND_AN_ALB), add_sleep(request, BEHIND_AN_ALB, true, admitted));
+    }
+    // Nothing says how long another kind of hook takes.
+    let is_open_ended = all.iter().any(|one| has_hook(one) && sleep_of(one).is_none());
+    if is_open_ended { grace } else { longest.unwrap_or_default().min(grace) }
 }
 
 fn override_settings(request: &Request, spec: &mut AgentSpec) -> Result<(), String> {
@@ -148,21 +157,27 @@ fn variables(spec: &AgentSpec) -> Vec<Value> {
     all.into_iter().filter_map(|(name, value)| Some(json!({"name": name, "value": value?}))).collect()
 }
 
-/// As the `restricted` Pod Security level asks. A user other than root needs a sysctl for a port below 1024.
+/// What the `restricted` Pod Security level asks, if the Pod runs as a user other than root. Otherwise the image's own
+/// user stays, who may be the only one that can read its key. Such a user needs a sysctl for a port below 1024.
 fn security_context(request: &Request, lowest_port: u16, admitted: &mut Admitted) -> Value {
     let (pod, is_low) = (&request.object["spec"], lowest_port < 1024);
-    let of_pod = &pod["securityContext"];
-    let mut context = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let (of_pod, own) =
+        (&pod["securityContext"], || containers(request).iter().map(|one| &one["securityContext"]));
+    let is_non_root = of_pod["runAsNonRoot"] == true || own().all(|context| context["runAsNonRoot"] == true);
+    // A Pod on the node's network can set no sysctl, and is not restricted anyway.
+    if !is_non_root || pod["hostNetwork"] == true {
+        return json!({});
+    }
+    let user = [of_pod]
+        .into_iter()
+        .chain(own())
+        .find_map(|context| context["runAsUser"].as_i64().filter(|user| *user != 0));
+    let mut context = json!({
+        "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true, "runAsUser": user.unwrap_or(NOBODY),
+    });
     if of_pod["seccompProfile"].is_null() {
         context["seccompProfile"] = json!({"type": "RuntimeDefault"});
     }
-    if is_low && pod["hostNetwork"] == true {
-        // Such a Pod can set no sysctl, and is not restricted anyway.
-        context["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
-        return context;
-    }
-    context["runAsNonRoot"] = true.into();
-    context["runAsUser"] = of_pod["runAsUser"].as_i64().filter(|user| *user != 0).unwrap_or(NOBODY).into();
     let mut sysctls = items(&of_pod["sysctls"]).to_vec();
     if is_low && !sysctls.iter().any(|one| one["name"] == LOW_PORTS) {
         sysctls.push(json!({"name": LOW_PORTS, "value": "0"}));
@@ -173,14 +188,22 @@ fn security_context(request: &Request, lowest_port: u16, admitted: &mut Admitted
 
 /// The mounts of the Pod's own containers that have the certificate and its key.
 fn mounts(request: &Request, spec: &AgentSpec, admitted: &mut Admitted) -> Vec<Value> {
+    // Another kind of volume could hide the files of the agent's image.
+    let may_hold_keys = |mount: &&Value| {
+        let volume =
+            items(&request.object["spec"]["volumes"]).iter().find(|one| one["name"] == mount["name"]);
+        mount["subPathExpr"].is_null()
+            && volume
+                .is_some_and(|one| ["secret", "projected", "csi"].iter().any(|kind| one[kind].is_object()))
+    };
     let mut mounts = Vec::new();
     for path in spec.tls_cert_path.iter().chain(&spec.tls_key_path) {
         let all = containers(request).iter().flat_map(|one| items(&one["volumeMounts"]));
-        let holding = all.filter_map(|mount| {
+        let holding = all.filter(may_hold_keys).filter_map(|mount| {
             Some((mount["mountPath"].as_str().filter(|at| Path::new(path).starts_with(at))?, mount))
         });
         let Some((at, found)) = holding.max_by_key(|(at, _)| at.len()) else {
-            admitted.warnings.push(format!("the target control agent finds {path:?} only if its image has it; mount it in one of the Pod's containers"));
+            admitted.warnings.push(format!("the target control agent finds {path:?} only if its image has it; mount a Secret there in one of the Pod's containers"));
             continue;
         };
         let mut mount = json!({"name": found["name"], "mountPath": at, "readOnly": true});

@@ -34,10 +34,12 @@ pub async fn mutate(
         namespace_label(request, objects, NAMESPACE_LABEL).as_deref(),
     ) {
         (Some("false"), _) => return Ok(Admitted::default()),
-        (Some("true"), _) | (_, Some("enabled") | None) => {}
-        (_, Some("disabled")) => return Ok(Admitted::default()),
+        (_, Some("enabled") | None) => {}
+        (None, Some("disabled")) => return Ok(Admitted::default()),
         (_, Some(other)) => {
-            return without(format!("its namespace has {NAMESPACE_LABEL}={other}; write enabled or disabled"));
+            return without(format!(
+                "its namespace has {NAMESPACE_LABEL}={other}; write enabled, or remove that label"
+            ));
         }
     }
     if !settings.gates.is_on(Gate::ALBTargetControlAgent) {
