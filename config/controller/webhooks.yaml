@@ -80,6 +80,104 @@ webhooks:
       - name: not-the-controller
         expression: >-
           request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: mpod-drain.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-v1-pod-drain
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: ["CREATE"]
+    namespaceSelector:
+      matchLabels:
+        albatross/drain: enabled
+    objectSelector:
+      matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - albatross
+    matchConditions:
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: mpod-drain-asked.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-v1-pod-drain
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: ["CREATE"]
+    namespaceSelector:
+      matchExpressions:
+      - key: albatross/drain
+        operator: NotIn
+        values:
+        - enabled
+    objectSelector:
+      matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - albatross
+    matchConditions:
+      - name: asks
+        expression: >-
+          'albatross/drain-seconds' in object.metadata.?annotations.orValue({})
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
+  - name: quicid.elbv2.k8s.aws
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: "albatross-webhook"
+        namespace: "kube-system"
+        path: /mutate-v1-pod-server-id
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: ["CREATE"]
+    namespaceSelector:
+      matchExpressions:
+      - key: elbv2.k8s.aws/quic-server-id-inject
+        operator: In
+        values:
+        - enabled
+    objectSelector:
+      matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: NotIn
+        values:
+        - albatross
+    matchConditions:
+      - name: asks
+        expression: >-
+          'service.beta.kubernetes.io/aws-load-balancer-quic-enabled-containers' in object.metadata.?annotations.orValue({})
+      - name: not-the-controller
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:kube-system:albatross"
   - name: mservice.elbv2.k8s.aws
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -93,6 +93,22 @@ groups:
         annotations:
           summary: "{{ $value }} AWS resources of kind {{ $labels.kind }} have no owner."
           description: albatross gc lists them, and deletes them with --delete.
+      - alert: AlbatrossNearsQuota
+        expr: max by (stack, quota) (albatross_quota_used / albatross_quota_allowed) > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stack }} uses over 80% of its {{ $labels.quota }}."
+          description: albatross doctor says who uses them, and what to raise or move.
+      - alert: AlbatrossNamespaceNearsLimit
+        expr: >-
+          sum by (group, object_namespace, quota) (max by (group, stack, object_namespace, quota) (albatross_namespace_quota_used))
+          / max by (group, object_namespace, quota) (albatross_namespace_quota_allowed) > 0.8
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Namespace {{ $labels.object_namespace }} uses over 80% of its rules in group {{ $labels.group }}."
+          description: Have it use fewer, or raise albatross/namespace-rule-limit on the class.
       - alert: AlbatrossCertificateIsExpiring
         expr: min(albatross_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
         for: 1h

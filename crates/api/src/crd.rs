@@ -109,7 +109,11 @@ fn finish(
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             (root.required, root.title) = (None, None);
             make_plain(root, keeps_defaults);
-            root.properties.as_mut().and_then(|fields| fields.get_mut("spec")).map(&edit_spec);
+            if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
+                // The API server would check it against the schema, and store it in an object that has no spec.
+                spec.default = None;
+                edit_spec(spec);
+            }
         }
     }
     crd

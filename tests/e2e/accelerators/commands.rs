@@ -16,7 +16,7 @@ fn render_shows_an_accelerator_with_the_ports_of_its_endpoint_and_locates_a_faul
     ] {
         let ran = offline(&["render", "-f", "-", "-o", format, GATE], &input);
         assert!(
-            ran.code == Some(0) && ran.stdout.contains(phrase) && ran.stdout.contains("k8s_default_edge_"),
+            ran.code == Some(0) && ran.stdout.contains(phrase) && ran.stdout.contains("default/edge"),
             "{ran:?}"
         );
     }

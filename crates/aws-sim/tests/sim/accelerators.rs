@@ -36,7 +36,7 @@ fn what_aws_refuses_of_ports_endpoints_and_deletions_is_refused() {
     let scene = Scene::new();
     let (alb, nlb) = (
         scene.balancer("alb", json!({})).arn,
-        scene.balancer("nlb", json!({"Type": "network", "SecurityGroups": null})).arn,
+        scene.balancer("nlb", json!({"Type": "network", "SecurityGroups": []})).arn,
     );
     let arn = create(&scene, "a")["AcceleratorArn"].take();
     let listen = |token: &str, to: u16| {
