@@ -37,8 +37,6 @@ spec:
         description: Static addresses in front of load balancers.
         properties:
           spec:
-            default:
-              ipAddressType: IPV4
             description: An accelerator of AWS Global Accelerator, with its listeners and endpoints.
             properties:
               ipAddressType:

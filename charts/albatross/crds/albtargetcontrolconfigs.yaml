@@ -27,12 +27,6 @@ spec:
         description: How the target control agent is added to Pods.
         properties:
           spec:
-            default:
-              controlAddress: ""
-              dataAddress: ""
-              destinationAddress: ""
-              image: ""
-              maxConcurrency: 0
             description: The settings of the agent. A Pod's annotations replace them one by one.
             properties:
               controlAddress:
