@@ -2,6 +2,12 @@
 
 use super::*;
 
+async fn set_arn(world: &World, arn: Value) {
+    let patch = json!({"status": {"acceleratorARN": arn}}).to_string();
+    let ran = world.kubectl(&["patch", EDGE, "--subresource=status", "--type=merge", "-p", &patch]).await;
+    assert_eq!(ran.code, Some(0), "{ran:?}");
+}
+
 #[tokio::test]
 async fn it_is_made_from_what_its_endpoint_shows_mended_and_deleted() {
     let world = setup().arg("--drift-scan-interval=2s").start().await;
@@ -52,7 +58,7 @@ async fn it_is_found_by_its_tags_after_a_restore_or_a_retention_and_is_not_leake
     assert!(!world.only_accelerator().tags.contains_key("albatross/retained"));
 
     world.stop().await;
-    must(world.cluster.patch_status(EDGE, &json!({"acceleratorARN": null})).await);
+    set_arn(&world, Value::Null).await;
     world.delete(EDGE).await;
     world.restart().await;
     world.gone(EDGE).await;
@@ -69,7 +75,7 @@ async fn anothers_accelerator_in_its_status_is_neither_changed_nor_deleted() {
     let mut copy = accelerator("edge", json!([]));
     copy["metadata"]["finalizers"] = json!(["aga.k8s.aws/resources"]);
     world.apply(copy).await;
-    must(world.cluster.patch_status(EDGE, &json!({"acceleratorARN": arn})).await);
+    set_arn(&world, arn).await;
     let mark = world.aws.mark();
     world.restart().await;
     world.warning(EDGE, "tags are not this object's").await;

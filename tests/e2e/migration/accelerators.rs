@@ -18,7 +18,8 @@ async fn upstreams_accelerators_and_injected_pods_are_taken_over_without_a_write
     let setup = World::setup().release(theirs.clone(), upstream).arg(DEFAULT_TAGS).arg(&both);
     let world = setup.aws(|aws| aws.allow_accelerators = true).start().await;
     injects_ids(&world).await;
-    world.apply(quic_app()).await;
+    // On the traffic port upstream locks the health checks out, which albatross corrects with a write.
+    world.apply(quic_app().annotation("healthcheck-port", "8080")).await;
     quic_targets_have_their_ids(&world).await;
     injects_agents(&world).await;
     world.alb_for(Ingress::new("shop").annotation("target-control-port.web.80", "3000")).await;

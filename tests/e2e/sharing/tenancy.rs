@@ -13,6 +13,8 @@ async fn a_path_under_anothers_host_is_refused_until_it_is_shared() {
     world
         .warning("ingress/blog/login", "have blog added to albatross/share-hosts-with on Ingress default/pay")
         .await;
+    world.settle().await;
+    assert!(world.list("tgb").await.iter().all(|one| one["metadata"]["namespace"] != "blog"));
     world.serves(&alb, &url("pay", "/login"), "web").await;
 
     world.annotate("ingress/pay", "albatross/share-hosts-with", Some("blog")).await;
