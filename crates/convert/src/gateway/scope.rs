@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use albatross_model::{Condition, Patterns};
 use albatross_translate::Fault;
+use albatross_translate::gateway::{covers, specificity};
 use ipnet::IpNet;
 use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
@@ -117,12 +118,7 @@ impl Scope {
     }
 
     pub fn takes_host(&self, host: Option<&str>) -> bool {
-        match (self.host.as_deref(), host) {
-            (Some(own), Some(host)) => {
-                own == host || own.strip_prefix('*').is_some_and(|end| host.ends_with(end))
-            }
-            (own, _) => own.is_none(),
-        }
+        covers(self.host.as_deref(), host)
     }
 
     /// Whether it is known to take all that `other` takes.
@@ -180,8 +176,7 @@ impl Scope {
 
     /// Gateway API's precedence. A higher one is tried first, and sources do not count.
     pub fn rank(&self) -> impl Ord + use<> {
-        let host =
-            self.host.as_ref().map(|host| (!host.starts_with('*'), host.matches('.').count(), host.len()));
+        let host = std::cmp::Reverse(specificity(self.host.as_deref()));
         (host, self.path.rank(), self.method.is_some(), self.headers.len(), self.query.len())
     }
 

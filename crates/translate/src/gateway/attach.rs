@@ -75,7 +75,7 @@ pub(super) fn admits(context: &Context, listener: &Listener, route: &GatewayObje
 }
 
 /// Whether every request for `narrow` is one for `wide`. Unset stands for any host.
-pub(super) fn covers(wide: Option<&str>, narrow: Option<&str>) -> bool {
+pub fn covers(wide: Option<&str>, narrow: Option<&str>) -> bool {
     match (wide, narrow) {
         (None, _) => true,
         (Some(_), None) => false,
@@ -124,6 +124,6 @@ pub(super) fn hidden_by<'l>(
 }
 
 /// Sorts hosts from the most specific to the least.
-pub(super) fn specificity(host: Option<&str>) -> impl Ord + use<> {
+pub fn specificity(host: Option<&str>) -> impl Ord + use<> {
     std::cmp::Reverse(host.map(|host| (!host.starts_with('*'), host.matches('.').count(), host.len())))
 }

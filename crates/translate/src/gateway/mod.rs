@@ -47,6 +47,7 @@ use albatross_model::{Facts, LoadBalancerType, Model, ObjectName, Observed, Reso
 
 pub use self::add_ons::{AddOnNotes, add_on_notes};
 pub use self::adoption::is_live;
+pub use self::attach::{covers, specificity};
 pub use self::build::{build_gateway, recall_gateway};
 pub use self::class::{Claim, Controller, claim, gate_of};
 pub use self::configuration::deletion_protection;
