@@ -168,7 +168,7 @@ async fn a_healthy_cluster_passes_and_each_planted_fault_is_found_with_a_fix_tha
     world.inject_readiness_gates("default").await;
     assert_eq!(world.kubectl(&["rollout", "restart", "deployment/web"]).await.code, Some(0));
     let is_mended = async || {
-        let report = Report::of(world.cli(&["doctor", "--allow-unsupported", "-o", "json"]).await);
+        let report = Report::of(world.cli(&["doctor", "-o", "json"]).await);
         if report.with_status("ok").len() == 12 { Ok(()) } else { Err(format!("{:#}", report.0)) }
     };
     world.until("no problem to be left", is_mended).await;

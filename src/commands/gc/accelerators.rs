@@ -53,12 +53,8 @@ pub async fn survey(
             .or(object.map(|_| "its object uses another, but DNS may still lead to this one".to_owned()))
             .or(serves_another_vpc(&live, &foreign)
                 .then(|| "it serves load balancers of another VPC".to_owned()));
-        for id in live.spec.endpoint_ids().filter(|_| is_in_use || spared.is_some()) {
-            let because = format!("accelerator {} stays, and uses it", live.spec.name);
-            verdicts
-                .get_mut(id)
-                .into_iter()
-                .for_each(|verdict| _ = verdict.spared.get_or_insert(because.clone()));
+        if is_in_use || spared.is_some() {
+            spare_endpoints(&live, verdicts);
         }
         if !is_in_use {
             let verdict = Verdict { why: format!("made for GlobalAccelerator {name}"), spared };
@@ -69,14 +65,33 @@ pub async fn survey(
     Ok(found)
 }
 
-/// Leaves the item deleted or blocked.
-pub async fn delete(aws: &Aws, item: &mut Item, live: LiveAccelerator, timeout: Duration) {
-    item.because = match delete_within(aws, live, timeout).await {
+fn spare_endpoints(live: &LiveAccelerator, verdicts: &mut BTreeMap<String, Verdict>) {
+    for id in live.spec.endpoint_ids() {
+        if let Some(verdict) = verdicts.get_mut(id) {
+            verdict
+                .spared
+                .get_or_insert_with(|| format!("accelerator {} stays, and uses it", live.spec.name));
+        }
+    }
+}
+
+/// Leaves the item deleted, or else blocked with its load balancers spared.
+pub async fn delete(
+    aws: &Aws,
+    (item, live): (&mut Item, &LiveAccelerator),
+    timeout: Duration,
+    verdicts: &mut BTreeMap<String, Verdict>,
+) {
+    item.because = match delete_within(aws, live.clone(), timeout).await {
         Ok(true) => None,
         Ok(false) => Some("AWS is still disabling it. Run gc again later".to_owned()),
         Err(error) => Some(error.to_string()),
     };
-    item.state = if item.because.is_some() { State::Blocked } else { State::Deleted };
+    item.state = State::Deleted;
+    if item.because.is_some() {
+        item.state = State::Blocked;
+        spare_endpoints(live, verdicts);
+    }
 }
 
 async fn delete_within(aws: &Aws, live: LiveAccelerator, timeout: Duration) -> Result<bool, Error> {

@@ -88,27 +88,27 @@ async fn collect(args: &Args, flags: &Flags, mut settings: Settings) -> anyhow::
     };
     spare_protected(&aws, &survey, &mut verdicts).await?;
     let answering = if args.cluster_gone { owners::answering(flags).await? } else { client.clone() };
-    let accelerators = accelerators::survey(&aws, answering.as_ref(), &mut verdicts).await?;
-    let mut items =
-        select::items(&survey, verdicts, args.cluster_gone.then_some(&aws.settings().cluster_name));
+    let mut accelerators = accelerators::survey(&aws, answering.as_ref(), &mut verdicts).await?;
+    let select = |verdicts| {
+        select::items(&survey, verdicts, args.cluster_gone.then_some(&aws.settings().cluster_name))
+    };
     drop(progress);
     if let Some(client) = answering.filter(|_| args.cluster_gone) {
-        owners::check_none_is_alive(&client, aws.settings(), &survey, &items).await?;
+        owners::check_none_is_alive(&client, aws.settings(), &survey, &select(verdicts.clone())).await?;
     }
 
-    items.splice(..0, accelerators.iter().map(|(item, _)| item.clone()));
+    for (item, live) in accelerators.iter_mut().filter(|(item, _)| args.delete && item.state == State::Found)
+    {
+        accelerators::delete(&aws, (item, live), args.timeout, &mut verdicts).await;
+    }
+    let mut items: Vec<_> = accelerators.into_iter().map(|(item, _)| item).chain(select(verdicts)).collect();
     let width = report::width(&items);
     let show = |item: &Item| match args.output {
         Format::Text => terminal::emit(&report::line(item, width)),
         Format::Json => Ok(()),
     };
-    items.iter().filter(|item| !args.delete || item.state == State::Spared).try_for_each(show)?;
+    items.iter().filter(|item| !args.delete || item.state != State::Found).try_for_each(show)?;
     if args.delete {
-        let pairs = items.iter_mut().zip(accelerators).filter(|(item, _)| item.state == State::Found);
-        for (item, (_, live)) in pairs {
-            accelerators::delete(&aws, item, live, args.timeout).await;
-            show(item)?;
-        }
         delete::all(&aws, &survey, &mut items, args.timeout, show).await?;
     }
     Ok(items)

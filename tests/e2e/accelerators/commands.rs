@@ -19,6 +19,7 @@ fn render_shows_an_accelerator_with_the_ports_of_its_endpoint_and_locates_a_faul
             ran.code == Some(0) && ran.stdout.contains(phrase) && ran.stdout.contains("default/edge"),
             "{ran:?}"
         );
+        assert!(ran.stderr.contains("--cloud would give: region"), "{ran:?}");
     }
     let ran = offline(
         &["render", "-f", "-", GATE],
@@ -90,4 +91,11 @@ async fn gc_deletes_an_accelerator_whose_object_is_gone_and_spares_those_in_use_
     assert_eq!(world.aws.snapshot().accelerators.len(), 2);
     assert_eq!(gc(&["--delete"]).await, ["deleted", "spared"]);
     assert_eq!(world.only_accelerator().tags["aga.k8s.aws/stack"], "default/edge");
+
+    world.patch(EDGE, json!({"metadata": {"finalizers": null}})).await;
+    world.delete(EDGE).await;
+    let fault = world.aws.inject(Fault::fail("AccessDeniedException").on("UpdateAccelerator"));
+    assert_eq!(gc(&["--delete"]).await, ["blocked", "spared"]);
+    fault.release();
+    assert_eq!(gc(&["--delete"]).await, ["deleted", "deleted"]);
 }

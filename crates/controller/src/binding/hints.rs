@@ -48,7 +48,7 @@ impl Shared {
         let labels = self.context.cluster.namespace_labels.get("", &pod.namespace);
         let fix = match labels.is_some_and(|all| all.get(DRAIN_LABEL).is_some_and(|value| value == "enabled"))
         {
-            true => "A Pod gets one only as it is created, and if its binding exists by then, so restart it"
+            true => "Restart it: the webhooks of albatross's chart add one as a Pod is created, if its binding exists"
                 .to_owned(),
             false => format!("Label the namespace {DRAIN_LABEL}=enabled, and new Pods get one"),
         };

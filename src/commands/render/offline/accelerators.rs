@@ -9,9 +9,6 @@ use albatross_translate::{Fault, ObjectKind, ObjectRef};
 use super::{Builder, Stack, diagnostic};
 use crate::manifests::{Diagnostic, Gravity, Key, Kind};
 
-/// The region of a cloud file that names none.
-const SOME_REGION: &str = "us-west-2";
-
 impl Builder<'_> {
     pub(super) fn accelerators(&mut self, stacks: &[Stack]) -> Vec<(ObjectName, Accelerator)> {
         let mut all = Vec::new();
@@ -25,10 +22,11 @@ impl Builder<'_> {
                     format!("{key} is served only with --feature-gates=GlobalAcceleratorController=true");
                 self.said.push(self.manifests.locate(Diagnostic::new(Gravity::Note, message), &key, &[]));
             }
+            let region = self.cloud.region.clone().unwrap_or_else(|| self.placeholders.region());
             let built = accelerator::build(&Input {
                 object,
                 settings: self.settings,
-                region: self.cloud.region.as_deref().unwrap_or(SOME_REGION),
+                region: &region,
                 live: None,
                 resolve: &|endpoint| self.resolve(object, endpoint, stacks),
                 is_gone: &|_| false,

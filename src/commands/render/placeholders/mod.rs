@@ -49,6 +49,12 @@ impl<'a> Placeholders<'a> {
         }
     }
 
+    /// The region for a cloud file that names none.
+    pub fn region(&mut self) -> String {
+        self.cloud_fields.insert("region");
+        self.region.clone()
+    }
+
     /// The objects as they would be once stored: Services with UIDs and node ports, in namespaces that exist.
     pub fn complete(&mut self, manifests: &Manifests) -> Snapshot {
         let mut services = manifests.services.clone();
