@@ -72,6 +72,15 @@ pub fn is_available_in(region: &str) -> bool {
     !["cn-", "us-gov-", "us-iso", "eu-isoe-", "eusc-"].iter().any(|start| region.starts_with(start))
 }
 
+/// The protocols by which an accelerator reaches a load balancer's listener.
+pub fn protocols_for(listener: crate::Protocol) -> &'static [Protocol] {
+    match listener {
+        crate::Protocol::Udp | crate::Protocol::Quic => &[Protocol::Udp],
+        crate::Protocol::TcpUdp | crate::Protocol::TcpQuic => &[Protocol::Tcp, Protocol::Udp],
+        _ => &[Protocol::Tcp],
+    }
+}
+
 /// Whose accelerators are meant.
 #[derive(Clone, Copy)]
 pub struct Home<'a> {

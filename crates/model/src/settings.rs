@@ -119,6 +119,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether a tag is AWS's own or another tool's, and so is never touched.
+    pub fn is_foreign_tag(&self, key: &str) -> bool {
+        key.starts_with("aws:") || self.external_managed_tags.contains(key)
+    }
+
     pub fn serves_accelerators(&self) -> bool {
         self.gates.is_on(Gate::GlobalAcceleratorController)
     }

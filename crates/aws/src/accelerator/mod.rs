@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use albatross_model::Tags;
 use albatross_model::accelerator::{
-    Accelerator, Endpoint, EndpointGroup, IpSet, Listener, LiveAccelerator, PortOverride, PortRange, Protocol,
+    Accelerator, Endpoint, EndpointGroup, IpSet, Listener, LiveAccelerator, PortOverride, PortRange,
+    Protocol, protocols_for,
 };
 use albatross_model::observed::LiveLoadBalancer;
 use aws_sdk_globalaccelerator::types as sdk;
@@ -175,11 +176,8 @@ impl Aws {
         let (reply, mut ports) =
             (self.call(Call::elb("DescribeListeners", arn), send).await?, BTreeSet::new());
         for listener in reply.listeners() {
-            let protocols: &[_] = match listener.protocol().map(|it| it.as_str()) {
-                Some("UDP" | "QUIC") => &[Protocol::Udp],
-                Some("TCP_UDP" | "TCP_QUIC") => &[Protocol::Tcp, Protocol::Udp],
-                _ => &[Protocol::Tcp],
-            };
+            let known = listener.protocol().and_then(|it| it.as_str().parse().ok());
+            let protocols = known.map_or(&[Protocol::Tcp][..], protocols_for);
             ports.extend(protocols.iter().filter_map(|protocol| Some((*protocol, listener.port?))));
         }
         Ok(ports)

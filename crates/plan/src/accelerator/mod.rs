@@ -91,9 +91,11 @@ fn serve(wanted: &Accelerator, consents: bool, live: &LiveAccelerator, settings:
     }
     let listeners = Listeners::new(&listeners, &live.spec.listeners);
     let (early, late) = if is_late { (None, update) } else { (update, None) };
-    let first =
-        listeners.make().filter(|change| loses_ipv6 && matches!(change, Change::UpdateEndpointGroup { .. }));
-    if let Some(change) = first.or(early).or_else(|| listeners.make()) {
+    let change = match listeners.make() {
+        first @ Some(Change::UpdateEndpointGroup { .. }) if loses_ipv6 => first,
+        made => early.or(made),
+    };
+    if let Some(change) = change {
         return Next::Write(change);
     }
     let (retagging, end) = (
@@ -114,11 +116,7 @@ fn serve(wanted: &Accelerator, consents: bool, live: &LiveAccelerator, settings:
 
 /// Those that go do so first, to make room.
 fn retag(wanted: &Tags, live: &Tags, settings: &Settings) -> Option<Change> {
-    let is_surplus = |key: &&String| {
-        !wanted.contains_key(*key)
-            && !key.starts_with("aws:")
-            && !settings.external_managed_tags.contains(*key)
-    };
+    let is_surplus = |key: &&String| !wanted.contains_key(*key) && !settings.is_foreign_tag(key);
     let surplus: Vec<_> = live.keys().filter(is_surplus).cloned().collect();
     let new: Tags = wanted.clone().into_iter().filter(|(key, value)| live.get(key) != Some(value)).collect();
     (!surplus.is_empty())

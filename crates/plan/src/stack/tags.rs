@@ -112,11 +112,7 @@ fn difference(draft: &Draft, tagged: &Tagged) -> Difference {
     let settings = &draft.policy.settings;
     let is_legacy =
         |key: &str| LEGACY_KEYS.contains(&key) || key == kubernetes_cluster_key(&settings.cluster_name);
-    let is_ours = |key: &String| {
-        !(key.starts_with("aws:")
-            || settings.external_managed_tags.contains(key)
-            || (!tagged.is_routing() && is_legacy(key)))
-    };
+    let is_ours = |key: &String| !(settings.is_foreign_tag(key) || (!tagged.is_routing() && is_legacy(key)));
     let mut set = draft.tags(&tagged.resource, tagged.own);
     let unwanted = live.keys().filter(|key| !draft.policy.keep_unknown_tags && !set.contains_key(*key));
     let remove = unwanted.filter(|key| is_ours(key)).cloned().collect();

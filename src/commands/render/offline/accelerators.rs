@@ -1,8 +1,8 @@
 //! Builds accelerators from manifests. A load balancer's name stands in for its ARN.
 
 use albatross_api::accelerator::{Endpoint, GlobalAccelerator};
-use albatross_model::accelerator::{Accelerator, Protocol};
-use albatross_model::{self as model, LOAD_BALANCER_ID, ObjectName, StackId};
+use albatross_model::accelerator::{Accelerator, protocols_for};
+use albatross_model::{LOAD_BALANCER_ID, ObjectName, StackId};
 use albatross_translate::accelerator::{self, Found, Input, Resolution, check_grant, referent};
 use albatross_translate::{Fault, ObjectKind, ObjectRef};
 
@@ -60,12 +60,7 @@ impl Builder<'_> {
             return by_id(format!("the load balancer of {object}"));
         };
         let ports = model.listeners_of(LOAD_BALANCER_ID).into_iter().flat_map(|(_, listener)| {
-            let protocols: &[_] = match listener.protocol {
-                model::Protocol::Udp | model::Protocol::Quic => &[Protocol::Udp],
-                model::Protocol::TcpUdp | model::Protocol::TcpQuic => &[Protocol::Tcp, Protocol::Udp],
-                _ => &[Protocol::Tcp],
-            };
-            protocols.iter().map(|protocol| (*protocol, listener.port.into()))
+            protocols_for(listener.protocol).iter().map(|protocol| (*protocol, listener.port.into()))
         });
         Resolution::Found(Box::new(Found {
             id: spec.name.clone(),

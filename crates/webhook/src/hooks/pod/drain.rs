@@ -5,6 +5,7 @@ use std::sync::Arc;
 use albatross_api::{DRAIN_LABEL, DRAIN_SECONDS, TargetGroupBinding, TargetGroupProtocol};
 use albatross_model::StackId;
 use albatross_translate::Objects;
+use albatross_translate::targets::service_port;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
@@ -89,15 +90,7 @@ fn usual_sleep(binding: &TargetGroupBinding) -> i64 {
 }
 
 fn has_target_port(container: &Value, binding: &TargetGroupBinding, service: &Service) -> bool {
-    let mut ports = service.spec.iter().flat_map(|spec| &spec.ports).flatten();
-    let port = ports.find(|port| match &binding.spec.service_ref.port {
-        IntOrString::Int(number) => port.port == *number,
-        IntOrString::String(name) => port.name.as_ref() == Some(name),
-    });
-    let Some(target) =
-        port.map(|port| json!(port.target_port.clone().unwrap_or(IntOrString::Int(port.port))))
-    else {
-        return false;
-    };
+    let Ok(port) = service_port(service, &binding.spec.service_ref.port) else { return false };
+    let target = json!(port.target_port.clone().unwrap_or(IntOrString::Int(port.port)));
     items(&container["ports"]).iter().any(|own| own["containerPort"] == target || own["name"] == target)
 }
