@@ -58,14 +58,18 @@ async fn calls_grow_with_the_change_and_not_with_the_group() {
     assert!(verification.iter().all(|call| call.starts_with("Describe") && !call.ends_with("Attributes")));
     assert_eq!(calls(&world, edit(&["/d"])).await, ["ModifyRule", "DescribeTags"]);
 
-    // The new rule serves after the first call. The rest gives 41 moved rules their new resource tag.
     // A process looks the quotas up when something first grows.
-    let insertion = calls(&world, edit(&["/first", "/d"])).await;
-    let expected = [
-        vec!["DescribeAccountLimits", "CreateRule"],
-        vec!["DescribeTags"; 2],
-        vec!["AddTags"; 41],
-        vec!["SetRulePriorities"],
-    ];
-    assert_eq!(insertion, expected.concat());
+    assert_eq!(
+        calls(&world, edit(&["/first", "/d"])).await,
+        ["DescribeAccountLimits", "CreateRule", "SetRulePriorities"]
+    );
+    // Only a rule that takes requests from another needs its targets checked.
+    let insertion = calls(&world, edit(&["/zoo-0/first", "/first", "/d"])).await;
+    assert_eq!(insertion, ["DescribeTargetHealth", "CreateRule", "SetRulePriorities"]);
+    let removal = async {
+        let mark = world.aws.mark();
+        edit(&["/first", "/d"]).await;
+        world.until("the rule to go", async || !world.aws.writes_since(mark).is_empty()).await;
+    };
+    assert_eq!(calls(&world, removal).await, ["DeleteRule", "SetRulePriorities"]);
 }

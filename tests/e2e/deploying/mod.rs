@@ -34,12 +34,13 @@ fn resource_id(tags: &Tags) -> Option<&str> {
 }
 
 /// The account, in a form that does not depend on the UIDs that go into names. A Gateway's rules keep any
-/// priorities that route as wanted, so theirs are left out.
+/// priorities that route as wanted, so theirs are left out, as is the resource tag that any rule was made with.
 fn state(world: &World) -> Value {
     let mut snapshot = world.aws.snapshot();
-    for balancer in snapshot.load_balancers.iter_mut().filter(|one| is_of_a_gateway(&one.tags)) {
+    for balancer in &mut snapshot.load_balancers {
+        let is_renumbered = !is_of_a_gateway(&balancer.tags);
         for rule in balancer.listeners.iter_mut().flat_map(|listener| &mut listener.rules) {
-            rule.priority = 0;
+            rule.priority = if is_renumbered { rule.priority } else { 0 };
             rule.tags.retain(|key, _| !is_tracking_tag(key, "resource"));
         }
     }

@@ -2,7 +2,7 @@
 
 use aws_sim::CertificateSpec;
 
-use super::takeover::{DEFAULT_TAGS, hand_over, is_oidc_rewrite, settle_fully, writes_of};
+use super::takeover::{DEFAULT_TAGS, hand_over, is_oidc_rewrite, is_retagging, settle_fully, writes_of};
 use super::upstream_for;
 use crate::harness::*;
 
@@ -130,10 +130,7 @@ async fn albatross_takes_gateways_over_without_a_write_and_hands_them_back() {
     let (oidc, rest): (Vec<_>, Vec<_>) = writes_of(&world, &third).into_iter().partition(is_oidc_rewrite);
     println!("upstream took them back with {} OIDC rewrites and {} other writes", oidc.len(), rest.len());
     // Upstream numbers the rules that albatross left where they routed as wanted.
-    let is_renumbering = |call: &&aws_sim::Call| {
-        call.action == "SetRulePriorities"
-            || call.action == "AddTags" && call.to_string().contains("listener-rule/")
-    };
+    let is_renumbering = |call: &aws_sim::Call| call.action == "SetRulePriorities" || is_retagging(call);
     assert_eq!(
         rest.iter().filter(|call| !is_renumbering(call)).map(ToString::to_string).collect::<Vec<_>>(),
         [""; 0]

@@ -108,7 +108,10 @@ async fn albatross_takes_over_without_a_write_and_hands_back() {
         untagged.len(),
         rest.len()
     );
-    assert_eq!(rest.iter().map(ToString::to_string).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        rest.iter().filter(|call| !is_retagging(call)).map(ToString::to_string).collect::<Vec<_>>(),
+        [""; 0]
+    );
     assert!(
         untagged.len() <= 3,
         "only the new frontend NLB, its listener and its target group may lose the tag"
@@ -122,4 +125,11 @@ async fn albatross_takes_over_without_a_write_and_hands_back() {
         world.gone(made_by_albatross).await;
     }
     world.nothing_is_left().await;
+}
+
+/// Upstream gives each rule the resource tag of its priority.
+pub(super) fn is_retagging(call: &Call) -> bool {
+    let tags = items(&call.params["Tags"]);
+    let is_number = matches!(tags, [only] if text(&only["Key"]).ends_with("/resource"));
+    call.action == "AddTags" && is_number && call.mentions("listener-rule/")
 }

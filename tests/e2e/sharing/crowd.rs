@@ -30,7 +30,7 @@ async fn at_rest(world: &World, patience: Duration) {
     must(world.leader().await.settled(Duration::from_secs(3), patience).await);
 }
 
-/// The calls for a newcomer that sorts last. One that sorts earlier also moves the rules behind it, on its ALB alone.
+/// The calls for a newcomer. Each here sorts before all others, which costs the most.
 async fn cost_of_one_more(world: &World, name: &str, patience: Duration) -> Vec<String> {
     world.apply(backend(name)).await;
     world.pods(name, 1).await;
@@ -61,9 +61,9 @@ async fn a_crowd_that_comes_in_any_order_between_kills_is_served_by_few_albs_and
         world.join(tenant(name)).await;
     }
     // A process reads some things once, when it first needs them.
-    cost_of_one_more(&world, "u-first", patience).await;
-    let among_ten = cost_of_one_more(&world, "u-second", patience).await;
-    for name in ["u-first", "u-second"] {
+    cost_of_one_more(&world, "b-2", patience).await;
+    let among_ten = cost_of_one_more(&world, "b-1", patience).await;
+    for name in ["b-2", "b-1"] {
         world.delete(&format!("ingress/{name}")).await;
         world.gone(&format!("ingress/{name}")).await;
     }
@@ -114,8 +114,8 @@ async fn a_crowd_that_comes_in_any_order_between_kills_is_served_by_few_albs_and
     world.wrote_nothing_since(mark);
     assert_eq!(shown().await, addresses);
 
-    cost_of_one_more(&world, "v-first", patience).await;
-    let among_all = cost_of_one_more(&world, "v-second", patience).await;
+    cost_of_one_more(&world, "a-2", patience).await;
+    let among_all = cost_of_one_more(&world, "a-1", patience).await;
     println!(
         "{count} Ingresses on {albs} ALBs after {took:?}; one more costs {among_ten:?} among ten, {among_all:?} among all"
     );

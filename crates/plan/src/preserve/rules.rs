@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use albatross_model::{Action, FRONTEND_NLB_ID, Model, Rule, Token};
+use itertools::Itertools;
 
 use super::UnrecordedMember;
 use crate::is_same_rule;
-use crate::stack::has_same_conditions;
+use crate::stack::{Scope, has_same_conditions};
 
 type Rules<'a> = [(&'a String, &'a Rule)];
 
@@ -69,6 +70,18 @@ impl<'a> Ownership<'a> {
                 anchors.extend((0..own.len()).find(is_successor).map(|at| (index, at)));
             }
         }
+        // A rule is created behind all others, and stays there until it is moved. So the live order may differ from the
+        // model's, except among rules that share requests.
+        let scopes = live.iter().map(|(_, rule)| Scope::of(&rule.conditions)).collect_vec();
+        let share = |one: usize, other: usize| scopes[one].may_overlap(&scopes[other]);
+        let mut latest = anchors.clone();
+        for index in (0..live.len()).rev().filter(|index| !anchors.contains_key(index)) {
+            let first =
+                latest.range(index..).filter(|(other, _)| share(index, **other)).map(|(_, at)| *at).min();
+            latest.insert(index, first.unwrap_or(own.len()));
+        }
+        let mut earliest: BTreeMap<_, _> =
+            anchors.iter().map(|(index, anchor)| (*index, anchor + 1)).collect();
         let mut kept: BTreeMap<usize, Vec<&Rule>> = BTreeMap::new();
         let (mut place, mut owner) = (0, self.unrecorded.first());
         for (index, (_, rule)) in live.iter().enumerate() {
@@ -85,7 +98,14 @@ impl<'a> Ownership<'a> {
                 place += changed
                     .take_while(|(id, _)| owner.is_some_and(|owner| owner.follows.contains(*id)))
                     .count();
-                kept.entry(place).or_default().push(rule);
+                let last = earliest
+                    .range(..index)
+                    .filter(|(other, _)| share(index, **other))
+                    .map(|(_, at)| *at)
+                    .max();
+                let safe = place.min(latest[&index]).max(last.unwrap_or(0));
+                earliest.insert(index, safe);
+                kept.entry(safe).or_default().push(rule);
             }
         }
         let mut merged = Vec::new();

@@ -138,6 +138,15 @@ fn the_live_order_beats_a_member_order_that_may_be_what_is_broken() {
 }
 
 #[test]
+fn a_rule_that_was_never_moved_does_not_put_an_unrecorded_members_behind_a_wider_one() {
+    // `z` was there first, and the others were created behind it.
+    let live = deployed(&group(&[("/z", Some("z")), ("/a/private", Some("broken")), ("/a/*", Some("c"))]));
+    let mut model = group(&[("/a/*", Some("c")), ("/z", Some("z"))]);
+    graft(&mut model, &live, known(None), &broken(0));
+    assert_eq!(paths(&model), ["/a/private", "/a/*", "/z"]);
+}
+
+#[test]
 fn a_rule_with_no_target_group_goes_only_if_the_record_shows_it_was_anothers() {
     let live = deployed(&group(&[
         ("/a", Some("a")),

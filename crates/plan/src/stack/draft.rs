@@ -28,8 +28,6 @@ pub struct Draft<'a> {
     pub liftings: Vec<Lifting>,
     /// The resources whose tags are compared once all else is planned.
     pub tagged: Vec<Tagged<'a>>,
-    /// The renumberings that wait for the tags of their rules.
-    pub renumberings: Vec<(ResourceKey, Op)>,
 }
 
 /// A change that lets more clients in.
@@ -77,7 +75,6 @@ impl<'a> Draft<'a> {
             restrictions: Some(Vec::new()),
             liftings: Vec::new(),
             tagged: Vec::new(),
-            renumberings: Vec::new(),
         }
     }
 
@@ -207,12 +204,6 @@ impl<'a> Draft<'a> {
         }
         let tracking = self.model.id.tracking_tags(&self.policy.settings.cluster_name, &resource.id);
         own.clone().into_iter().chain(tracking).collect()
-    }
-
-    /// Whether rules are given the model's priorities, and the resource tags that go with those, even where no
-    /// request depends on it. A Gateway's rules are sorted by their paths, so nearly every edit would move many.
-    pub fn renumbers_rules(&self) -> bool {
-        !matches!(self.model.id, albatross_model::StackId::Gateway(..))
     }
 
     /// The key under which a live resource that the model does not want is reported.

@@ -136,13 +136,12 @@ fn route<'a>(draft: &mut Draft<'a>, existing: &'a ExistingListener<'a>) -> bool 
         return false;
     }
 
-    let (first_change, first_renumbering) = (draft.plan.changes.len(), draft.renumberings.len());
+    let first_change = draft.plan.changes.len();
     let mut router = Router::within(priorities.len(), rules.len(), wanted + draft.model.target_groups.len());
     let routed = router.route(draft, key, listener, rules, &listener.default_actions, Vec::new());
     router.make_room(draft, &[]);
     let changes = draft.plan.changes.iter_mut().skip(first_change).map(|change| &mut change.op);
-    let renumberings = draft.renumberings.iter_mut().skip(first_renumbering).map(|(_, op)| op);
-    for place in changes.chain(renumberings).flat_map(places_in) {
+    for place in changes.flat_map(places_in) {
         // AWS refuses 0, should the router ever name a place that there is not.
         *place =
             usize::from(*place).checked_sub(1).and_then(|index| priorities.get(index)).copied().unwrap_or(0);

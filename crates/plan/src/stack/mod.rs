@@ -28,7 +28,7 @@ use albatross_model::{Model, Observed, TargetType};
 
 pub use self::applied::AppliedAttributes;
 use self::draft::Draft;
-pub use self::routing::{has_same_conditions, is_same_rule, is_warm_up};
+pub use self::routing::{Scope, has_same_conditions, is_same_rule, is_warm_up};
 use crate::{Plan, Policy};
 
 /// The changes that bring `observed` closer to `model`, as far as the next read or wait.

@@ -56,10 +56,7 @@ pub fn mend(draft: &mut Draft) {
         }
         retagged.extend(write(draft, tagged, &[]));
     }
-    // Both of these are what tells a restarted process that tags below them may be stale, so they go last.
-    for (resource, op) in std::mem::take(&mut draft.renumberings) {
-        draft.push(&resource, op, &retagged);
-    }
+    // These are what tells a restarted process that tags below them may be stale, so they go last.
     if is_changing && all_known && !draft.plan.pending.iter().any(|resource| is_routing(resource.kind)) {
         for tagged in &others {
             write(draft, tagged, &retagged);
@@ -117,9 +114,8 @@ fn difference(draft: &Draft, tagged: &Tagged) -> Difference {
     let unwanted = live.keys().filter(|key| !draft.policy.keep_unknown_tags && !set.contains_key(*key));
     let remove = unwanted.filter(|key| is_ours(key)).cloned().collect();
     let number_key = draft.model.id.resource_tag_key();
-    let keeps_number = tagged.resource.kind == ResourceKind::Rule
-        && !draft.renumbers_rules()
-        && live.contains_key(&number_key);
+    // A rule's ID holds its place in the model. Following that would cost a call for each rule behind a new one.
+    let keeps_number = tagged.resource.kind == ResourceKind::Rule && live.contains_key(&number_key);
     set.retain(|key, value| {
         live.get(key) != Some(value) && is_ours(key) && !(keeps_number && *key == number_key)
     });

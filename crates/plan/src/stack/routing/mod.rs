@@ -22,7 +22,7 @@ use albatross_model::observed::{LiveListener, LiveRule};
 use albatross_model::{Action, Listener, ResourceKey, Rule};
 
 pub use self::actions::{forbids_sticky_targets, forwards, preparations, unavailable, wanted_actions};
-use self::scope::Scope;
+pub use self::scope::Scope;
 pub use self::staging::is_warm_up;
 use self::steps::Steps;
 use super::draft::Draft;

@@ -134,12 +134,14 @@ fn summary(live: &Observed) -> Vec<String> {
         for rule in &listener.rules {
             let (spec, groups) =
                 (&rule.spec, rule.spec.actions.iter().flat_map(Action::target_groups).count());
+            // A rule keeps the ID that it was made with.
+            let mut tags = rule.tags.clone();
+            tags.iter_mut().for_each(|tags| _ = tags.remove("ingress.k8s.aws/resource"));
             lines.push(format!(
-                "{} {:?} {:?} {groups} {:?}",
+                "{} {:?} {:?} {groups} {tags:?}",
                 spec.priority,
                 spec.conditions,
                 place(live, &spec.actions),
-                rule.tags
             ));
         }
     }

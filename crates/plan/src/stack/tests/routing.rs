@@ -34,12 +34,17 @@ fn changing_one_path_costs_two_calls_whatever_the_size() {
 }
 
 #[test]
-fn a_rule_inserted_at_the_front_serves_after_one_call_and_the_others_are_retagged_before_they_move() {
-    let mut routes = many(3);
-    let mut cloud = verified(&site(&routes));
-    routes.insert(0, ("/new", "red"));
-    let calls = cloud.converge(&site(&routes));
-    assert_eq!(calls, ["CreateRule", "read tags", "AddTags", "AddTags", "AddTags", "SetRulePriorities"]);
+fn inserting_or_removing_a_rule_costs_no_call_for_the_rules_behind_it() {
+    let routes = [many(45), vec![("/*", "green")]].concat();
+    for (rest, insertion) in [
+        (&routes[..45], &["CreateRule", "SetRulePriorities"][..]),
+        (&routes, &["read", "CreateRule", "SetRulePriorities"]),
+    ] {
+        let mut cloud = verified(&site(rest));
+        assert_eq!(cloud.converge(&site(&[&[("/new", "red")], rest].concat())), insertion);
+        cloud.restart();
+        assert_eq!(cloud.writes(&site(rest)), ["DeleteRule", "SetRulePriorities"]);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod warming;
 use std::collections::BTreeSet;
 
 use albatross_model::observed::LiveRule;
-use albatross_model::{Action, Gate, Listener, ResourceKey, ResourceKind, Rule, Tags, Token, rule_id};
+use albatross_model::{Action, Listener, ResourceKey, ResourceKind, Rule, StackId, Tags, Token, rule_id};
 use itertools::Itertools;
 
 use super::scope::Scope;
@@ -96,7 +96,9 @@ impl<'s, 'a> Steps<'s, 'a> {
         });
         let is_settled = is_complete && self.taken.is_empty() && self.table.has_wanted_default;
         self.router.is_moving |= !self.taken.is_empty();
-        if is_settled && self.draft.renumbers_rules() {
+        // Upstream takes a rule that signs in for its own only at the model's priority, and would write it anew behind
+        // the others. A Gateway's rules are sorted by their paths, so nearly every edit would move many.
+        if is_settled && !matches!(self.draft.model.id, StackId::Gateway(..)) {
             self.renumber();
         }
         Routed { is_complete, is_settled: is_settled && !self.is_held }
@@ -280,20 +282,9 @@ impl<'s, 'a> Steps<'s, 'a> {
         if !may_help && !self.table.is_rerouted_by(&order) {
             return;
         }
-        // Moving a rule makes its resource tag stale. Until those are mended the last rule stays one place
-        // too far back, which routes the same and tells a restarted process that there is work left.
-        let is_moved = |slot: &Slot| {
-            slot.live.is_some()
-                && slot.wanted.is_some_and(|index| wanted[index].model.priority != slot.priority)
-        };
-        let is_marked = self.draft.renumbers_rules()
-            && self.draft.gate(Gate::ListenerRulesTagging)
-            && slots.iter().any(is_moved);
         let mut behind = wanted.last().map_or(0, |last| last.model.priority) + 1;
         let mut number = |at: &usize| match rank(at) {
-            Some(index) => {
-                wanted[index].model.priority + u16::from(is_marked && placed.last() == Some(&index))
-            }
+            Some(index) => wanted[index].model.priority,
             None => {
                 behind += 1;
                 behind
@@ -318,7 +309,7 @@ impl<'s, 'a> Steps<'s, 'a> {
         self.step(self.key, Op::SetRulePriorities { priorities }, everything());
     }
 
-    /// Gives the rules the model's priorities, which reroutes nothing, once their tags are known.
+    /// Gives the rules the model's priorities, which reroutes nothing.
     fn renumber(&mut self) {
         let Table { wanted, slots, .. } = &self.table;
         let priorities = (slots.iter())
@@ -334,13 +325,7 @@ impl<'s, 'a> Steps<'s, 'a> {
                            since the IAM policy lacks elasticloadbalancing:SetRulePriorities; allow that";
             return self.draft.notice(self.key, message.to_owned());
         }
-        let unknown = slots
-            .iter()
-            .filter_map(|slot| slot.live)
-            .filter(|live| tags::ask(self.draft, &live.arn, &live.tags));
-        if unknown.count() == 0 {
-            self.draft.renumberings.push((self.key.clone(), Op::SetRulePriorities { priorities }));
-        }
+        self.draft.push(self.key, Op::SetRulePriorities { priorities }, &[]);
     }
 }
 
