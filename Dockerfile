@@ -35,5 +35,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
 FROM scratch
 COPY --from=build /out/ /
 USER 65532:65532
+# With a heap for each thread, what one thread frees is of no use to the next.
+ENV MALLOC_ARENA_MAX=1
 EXPOSE 8080 9443 61779
 ENTRYPOINT ["/usr/local/bin/albatross"]

@@ -77,6 +77,15 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts a new AWS account and Nodes, for a control plane that is new or wiped.
     pub async fn start(control_plane: Arc<ControlPlane>, nodes: usize) -> Result<Self> {
+        Self::start_wider(control_plane, nodes, &[]).await
+    }
+
+    /// The same, with more CIDRs in the VPC. They have no subnets yet.
+    pub async fn start_wider(
+        control_plane: Arc<ControlPlane>,
+        nodes: usize,
+        blocks: &[&str],
+    ) -> Result<Self> {
         let aws = Sim::start()?;
         aws.configure(|settings| {
             settings.drain_time_scale = 0.001;
@@ -84,7 +93,7 @@ impl Sandbox {
             settings.policy = Policy::Upstream;
         });
         let cluster = control_plane.connect().await?;
-        let network = Network::create(&aws)?;
+        let network = Network::create(&aws, blocks)?;
         let kubelet = Kubelet::start(&cluster, &aws, &network, nodes).await?;
         let (scratch, replicas, webhook_services) = (Scratch::new()?, Arc::default(), Mutex::default());
         Ok(Self { aws, cluster, network, kubelet, control_plane, scratch, replicas, webhook_services })

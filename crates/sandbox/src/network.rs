@@ -22,8 +22,9 @@ pub struct Network {
 }
 
 impl Network {
-    pub(crate) fn create(aws: &Sim) -> Result<Self> {
-        let blocks = ["10.0.0.0/16".parse()?, "2001:db8:0:100::/56".parse()?];
+    pub(crate) fn create(aws: &Sim, more_blocks: &[&str]) -> Result<Self> {
+        let blocks = ["10.0.0.0/16", "2001:db8:0:100::/56"].iter().chain(more_blocks);
+        let blocks = blocks.map(|block| block.parse()).collect::<Result<Vec<_>, _>>()?;
         let vpc_id = aws.add_vpc(&blocks, tags([("Name", CLUSTER_NAME)]))?;
         let zones = ["a", "b", "c"].map(|letter| format!("{REGION}{letter}")).to_vec();
         let cluster_tag = format!("kubernetes.io/cluster/{CLUSTER_NAME}");

@@ -9,7 +9,10 @@ use albatross_model::Tags;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::{ErrorMetadata, ProvideErrorMetadata};
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Aws;
@@ -125,21 +128,50 @@ struct Failure {
     is_ambiguous: bool,
 }
 
+/// An error that AWS has answered with, whatever the operation.
+#[derive(Debug, thiserror::Error)]
+#[error("{explanation}")]
+struct Refusal {
+    meta: ErrorMetadata,
+    explanation: String,
+}
+
+impl ProvideErrorMetadata for Refusal {
+    fn meta(&self) -> &ErrorMetadata {
+        &self.meta
+    }
+}
+
+/// One attempt, as the SDK makes it.
+type Sending<'a> = BoxFuture<'a, Result<(), SdkError<Refusal, HttpResponse>>>;
+
 impl Aws {
     /// Makes a call. `send` builds and sends one attempt; it runs again for each retry.
-    pub(crate) async fn call<T, E, F>(&self, call: Call, send: impl Fn() -> F) -> Result<T, Error>
+    pub(crate) async fn call<T, E, F>(&self, call: Call, send: impl Fn() -> F + Sync) -> Result<T, Error>
     where
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        T: Send,
+        E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>> + Send,
     {
-        self.shared.silences.admit(&call)?;
+        // The rest does not depend on the operation, and a copy of it for each would add a megabyte to the binary.
+        let output = Mutex::new(None);
+        let sending = || -> Sending {
+            let keep = |reply| *output.lock() = Some(reply);
+            let erase = |error: E| Refusal { meta: error.meta().clone(), explanation: explain(&error) };
+            Box::pin(send().map_ok(keep).map_err(move |error| error.map_service_error(erase)))
+        };
+        self.retry(&call, &sending).await?;
+        output.into_inner().ok_or_else(|| call.incomplete("body"))
+    }
+
+    async fn retry<'a>(&self, call: &Call, send: &(dyn Fn() -> Sending<'a> + Sync)) -> Result<(), Error> {
+        self.shared.silences.admit(call)?;
         let started = Instant::now();
         let mut may_have_landed = false;
         let mut retries = 0;
         let mut outcome = loop {
-            // The SDK's futures are tens of kilobytes, and most of a call's time is spent waiting.
-            let failure = match self.attempt(&call, || Box::pin(send())).await {
-                Ok(output) => break Ok(output),
+            let failure = match self.attempt(call, send).await {
+                Ok(()) => break Ok(()),
                 Err(failure) => failure,
             };
             may_have_landed |= failure.is_ambiguous && call.is_write();
@@ -159,16 +191,16 @@ impl Aws {
             tokio::time::sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
             retries += 1;
         };
-        Stalls::ended(&call);
+        Stalls::ended(call);
         match &mut outcome {
             Err(Failure { error, status: 0, is_ambiguous: true }) if is_add_on(call.service) => {
                 error.message += ". Let the controller reach that API, by a VPC endpoint or a NAT gateway";
                 self.shared.silences.begin(error);
             }
-            _ => self.shared.silences.end(&call),
+            _ => self.shared.silences.end(call),
         }
         if outcome.as_ref().err().is_none_or(|failure| failure.error.class != ErrorClass::Fenced) {
-            self.shared.metrics.call(&call, reply(&outcome), started.elapsed(), retries);
+            self.shared.metrics.call(call, reply(&outcome), started.elapsed(), retries);
         }
         outcome.map_err(|Failure { error, .. }| match error.class {
             ErrorClass::Transient if may_have_landed => {
@@ -178,11 +210,7 @@ impl Aws {
         })
     }
 
-    async fn attempt<T, E, F>(&self, call: &Call, send: impl FnOnce() -> F) -> Result<T, Failure>
-    where
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    {
+    async fn attempt<'a>(&self, call: &Call, send: &(dyn Fn() -> Sending<'a> + Sync)) -> Result<(), Failure> {
         let unsent = |error| Failure { error, status: 0, is_ambiguous: false };
         let fence = call.is_write().then(|| self.shared.fence.clone());
         if fence.as_ref().is_some_and(|fence| !fence.may_write()) {
@@ -203,7 +231,7 @@ impl Aws {
         let timeout = self.shared.options.timeout.min(limit);
         Stalls::sent(call);
         let outcome = match tokio::time::timeout(timeout, FENCE.scope(fence, send())).await {
-            Ok(Ok(output)) => Ok(output),
+            Ok(Ok(())) => Ok(()),
             Ok(Err(error)) if causes(&error).any(|cause| cause.is::<Fenced>()) => {
                 return Err(unsent(call.fenced()));
             }
@@ -247,17 +275,14 @@ impl Aws {
     }
 }
 
-fn reply<T>(outcome: &Result<T, Failure>) -> Reply<'_> {
+fn reply(outcome: &Result<(), Failure>) -> Reply<'_> {
     match outcome {
-        Ok(_) => Reply { status: 200, code: None },
+        Ok(()) => Reply { status: 200, code: None },
         Err(failure) => Reply { status: failure.status, code: Some(&failure.error.code) },
     }
 }
 
-fn failure<E>(call: &Call, error: &SdkError<E, HttpResponse>) -> Failure
-where
-    E: ProvideErrorMetadata + std::error::Error + 'static,
-{
+fn failure(call: &Call, error: &SdkError<Refusal, HttpResponse>) -> Failure {
     let status = error.raw_response().map_or(0, |response| response.status().as_u16());
     let (class, is_ambiguous) = match (error, error.code()) {
         (SdkError::ConstructionFailure(_), _) => (ErrorClass::Refused, false),

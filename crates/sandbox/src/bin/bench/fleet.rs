@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use aws_sim::{Instance, InterfaceSpec, Sim, Transport};
+use aws_sim::{Instance, InterfaceSpec, Sim, SubnetSpec, Transport};
 use k8s_openapi::api::core::v1;
 use kube::Api;
 use sandbox::{ControlPlane, Sandbox};
 use serde_json::{Value, json};
 
-use crate::scene::{App, PORT};
+use crate::scene::{App, PORT, Scene};
 
 /// A target is healthy if it has a backend. The benchmark sends no traffic, so nothing need listen there.
 const BACKEND: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9);
@@ -47,13 +47,18 @@ pub struct Fleet {
 
 impl Fleet {
     /// Makes the Nodes. The sandbox's kubelet does not know them, and so leaves their Pods alone.
-    pub async fn start(sandbox: &Sandbox, nodes: usize) -> Result<Self> {
+    pub async fn start(sandbox: &Sandbox, scene: Scene) -> Result<Self> {
         let (network, api) = (&sandbox.network, Api::<v1::Node>::all(sandbox.cluster.client()));
+        let mut subnets = network.private_subnets.clone();
+        for ((subnet, zone), block) in subnets.iter_mut().zip(&network.zones).zip(scene.pod_blocks()) {
+            let (vpc_id, zone, cidr) = (network.vpc_id.clone(), zone.clone(), block.parse()?);
+            *subnet = sandbox.aws.add_subnet(SubnetSpec { vpc_id, zone, cidr, ..SubnetSpec::default() })?;
+        }
         let mut instances = Vec::new();
-        for index in 0..nodes {
+        for index in 0..scene.nodes() {
             let zone = index % network.zones.len();
             let instance = sandbox.aws.add_instance(InterfaceSpec {
-                subnet_id: network.private_subnets[zone].clone(),
+                subnet_id: subnets[zone].clone(),
                 security_groups: vec![network.node_security_group.clone()],
                 ..InterfaceSpec::default()
             })?;

@@ -35,29 +35,27 @@ struct Args {
     /// Measure nothing, and print the tables of the results so far.
     #[arg(long)]
     print: bool,
-    #[arg(long, value_delimiter = ',', default_value = "large,small")]
+    #[arg(long, value_delimiter = ',', default_value = "large,small,gateways,huge")]
     scenes: Vec<Scene>,
-    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream,advised")]
+    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream")]
     controllers: Vec<Contestant>,
     #[arg(long, value_delimiter = ',', default_value = "generous,strict")]
     readings: Vec<Reading>,
-    #[arg(long, value_delimiter = ',', default_value = "calls,idle,leader,restart,ingresses,gates,burst")]
+    #[arg(long, value_delimiter = ',', default_value = "calls,idle,leader,restart,changes,gates,burst")]
     measures: Vec<Measure>,
-    /// The albatross binary, which also builds the scene. By default, the one beside this program.
-    #[arg(long)]
+    /// The albatross binary, which also builds the scene.
+    #[arg(long, env = "BENCH_ALBATROSS", required_unless_present = "print")]
     albatross: Option<PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
-    if !args.print {
+    if let Some(albatross) = args.albatross.clone().filter(|_| !args.print).map(Program::Albatross) {
         if !is_isolated()? {
             let error = isolated_command(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
             return Err(error).context("starting unshare");
         }
-        let beside = std::env::current_exe()?.with_file_name("albatross");
-        let albatross = Program::Albatross(args.albatross.clone().unwrap_or(beside));
         for program in Program::upstream().iter().chain([&albatross]) {
             ensure!(program.binary().is_file(), "there is no controller at {}", program.binary().display());
         }
@@ -75,15 +73,23 @@ async fn measure(args: &Args, scene: Scene, albatross: Program) -> Result<()> {
     say("creating its objects".into());
     let stage = Stage::build(scene, albatross).await?;
     let mut launches = Vec::new();
-    for &contestant in &args.controllers {
+    for &contestant in
+        args.controllers.iter().filter(|it| scene != Scene::Huge || **it == Contestant::Albatross)
+    {
         match launch(&stage, contestant).await? {
             Some(launch) => launches.push((contestant, launch)),
             None => say(format!("skipping {contestant:?}, as UPSTREAM_CONTROLLER is not set")),
         }
     }
 
-    let has = |is_timed| args.measures.iter().any(|measure| measure.is_timed() == is_timed);
-    let timed = args.readings.iter().copied().map(Some).filter(|_| has(true));
+    let measures: Vec<_> = args.measures.iter().copied().filter(|measure| measure.is_for(scene)).collect();
+    let has = |is_timed| measures.iter().any(|measure| measure.is_timed() == is_timed);
+    let readings = args
+        .readings
+        .iter()
+        .copied()
+        .filter(|it| *it == Reading::Generous || matches!(scene, Scene::Large | Scene::Small));
+    let timed = readings.map(Some).filter(|_| has(true));
     for reading in timed.chain(has(false).then_some(None)) {
         for (contestant, launch) in &launches {
             say("converging".into());
@@ -92,7 +98,7 @@ async fn measure(args: &Args, scene: Scene, albatross: Program) -> Result<()> {
             let outcome = match reading {
                 None => {
                     say(format!("counting the calls of {contestant:?}"));
-                    measures::count(&run, &args.measures).await
+                    measures::count(&run, &measures).await
                 }
                 Some(reading) => {
                     say(format!("timing {contestant:?} under the {reading:?} limits"));
@@ -100,7 +106,7 @@ async fn measure(args: &Args, scene: Scene, albatross: Program) -> Result<()> {
                         Reading::Generous => Throttle::Generous,
                         Reading::Strict => Throttle::Strict,
                     });
-                    measures::time(&run, &args.measures).await
+                    measures::time(&run, &measures).await
                 }
             };
             // What one controller cannot finish is no reason to leave the others unmeasured.

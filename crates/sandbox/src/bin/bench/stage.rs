@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use aws_sim::{Service, Throttle};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use sandbox::{CONTROLLER_NAMESPACE, ControlPlane, Controller, Launch, Program, Release, Sandbox, text};
+use sandbox::{
+    CONTROLLER_NAMESPACE, ControlPlane, Controller, Launch, Program, Release, Sandbox, project_file, text,
+};
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, Phase, Pod};
@@ -17,7 +19,7 @@ use crate::ledger::{READ_LATENCY, WRITE_LATENCY, poll};
 use crate::scene::{App, PODS_PER_APP, Scene};
 
 const LEASE: &str = "aws-load-balancer-controller-leader";
-const LONGEST_CONVERGENCE: Duration = Duration::from_secs(20 * 60);
+const LONGEST_CONVERGENCE: Duration = Duration::from_secs(60 * 60);
 const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Stage {
@@ -28,7 +30,7 @@ pub struct Stage {
     pub albatross: Launch,
     /// The Pods of the scene's apps.
     pods: Mutex<BTreeMap<App, Vec<Pod>>>,
-    /// The one path that each app's Ingress is to have.
+    /// The one path that each app is to have.
     paths: Mutex<BTreeMap<App, String>>,
     /// What measures have added.
     extras: Mutex<(Vec<App>, Vec<Pod>)>,
@@ -37,10 +39,11 @@ pub struct Stage {
 
 impl Stage {
     pub async fn build(scene: Scene, albatross: Program) -> Result<Self> {
-        let sandbox = Sandbox::start(Arc::new(ControlPlane::start().await?), 0).await?;
+        let sandbox =
+            Sandbox::start_wider(Arc::new(ControlPlane::start().await?), 0, scene.pod_blocks()).await?;
         sandbox.aws.configure(|settings| {
-            settings.quotas.load_balancers = 200;
-            settings.quotas.target_groups = 5000;
+            settings.quotas.load_balancers = 2000;
+            settings.quotas.target_groups = 50_000;
         });
         for index in 0..scene.strangers() {
             let group = json!({
@@ -50,8 +53,15 @@ impl Stage {
             sandbox.aws.call(Service::Elb, "CreateTargetGroup", group)?;
         }
         // With no replica running, a webhook would refuse the edits that are made at a restart.
-        let albatross = sandbox.install(&Release::chart(&json!({}))?.without_webhooks(), albatross).await?;
-        let fleet = Fleet::start(&sandbox, scene.nodes()).await?;
+        let mut albatross =
+            sandbox.install(&Release::chart(&json!({}))?.without_webhooks(), albatross).await?;
+        albatross.env.extend(image_variables()?);
+        let fleet = Fleet::start(&sandbox, scene).await?;
+
+        if scene == Scene::Gateways {
+            sandbox.cluster.install_gateway_crds().await?;
+        }
+        apply_all(&sandbox, scene.gateways().into_iter()).await?;
 
         let apps = scene.apps();
         let namespaces: BTreeSet<_> = apps.iter().map(|app| &app.namespace).collect();
@@ -63,7 +73,7 @@ impl Stage {
         }
         fleet.set(&pods.values().flatten().cloned().collect::<Vec<_>>(), Phase::Ready).await?;
         apply_all(&sandbox, apps.iter().map(App::service)).await?;
-        apply_all(&sandbox, apps.iter().map(|app| app.ingress(&["/first"]))).await?;
+        apply_all(&sandbox, apps.iter().map(|app| app.routing(&["/first"]))).await?;
 
         let paths = Mutex::new(apps.into_iter().map(|app| (app, "/first".to_owned())).collect());
         let (pods, extras, serial) = (Mutex::new(pods), Mutex::default(), AtomicUsize::new(0));
@@ -81,8 +91,8 @@ impl Stage {
         let (apps, pods) = std::mem::take(&mut *self.extras.lock());
         self.fleet.set(&pods, Phase::Gone).await?;
         for app in apps {
-            if self.sandbox.cluster.get(&app.ingress_name()).await?.is_some() {
-                self.sandbox.cluster.delete(&app.ingress_name()).await?;
+            if self.sandbox.cluster.get(&app.routing_name()).await?.is_some() {
+                self.sandbox.cluster.delete(&app.routing_name()).await?;
             }
             self.sandbox.cluster.delete(&format!("service/{}/{}", app.namespace, app.name)).await?;
         }
@@ -93,10 +103,12 @@ impl Stage {
         let seeder = self.sandbox.run(&launch)?;
         seeder.ready().await?;
         let is_converged = async || Ok(self.check().is_ok());
-        poll(LONGEST_CONVERGENCE, Duration::from_secs(1), is_converged).await?;
+        poll(LONGEST_CONVERGENCE, Duration::from_millis(200) * self.scene.blocks() as u32, is_converged)
+            .await?;
         self.check()
             .with_context(|| format!("the scene has not converged:\n{}", seeder.process.log_tail(10)))?;
-        seeder.settled(Duration::from_secs(2), LONGEST_CONVERGENCE).await?;
+        // Long enough for the checkpoints, which wait for targets to be still.
+        seeder.settled(Duration::from_secs(4), LONGEST_CONVERGENCE).await?;
         self.clear_replicas().await
     }
 
@@ -108,9 +120,11 @@ impl Stage {
         ensure!(account.target_groups.len() == paths.len() + self.scene.strangers(), "target groups differ");
         let rules = account.load_balancers.iter().flat_map(|one| &one.listeners).flat_map(|one| &one.rules);
         let rules: Vec<_> = rules.map(|rule| json!(rule.conditions).to_string()).collect();
+        let host_of =
+            |rule: &str| rule.split('"').find(|word| word.ends_with(".example.com")).map(str::to_owned);
+        let by_host: BTreeMap<_, _> = rules.iter().filter_map(|rule| Some((host_of(rule)?, rule))).collect();
         let is_routed = |(app, path): (&App, &String)| {
-            let path = format!("\"{path}\"");
-            rules.iter().any(|rule| rule.contains(&app.name) && rule.contains(&path))
+            by_host.get(&app.host()).is_some_and(|rule| rule.contains(&format!("\"{path}\"")))
         };
         ensure!(rules.len() == paths.len() && paths.iter().all(is_routed), "rules differ");
         let targets = account.target_groups.iter().flat_map(|group| group.healthy());
@@ -143,11 +157,11 @@ impl Stage {
         format!("n{:05}", self.serial.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// Changes the path of an app's Ingress, and returns the new one.
+    /// Changes the path of an app, and returns the new one.
     pub async fn change_path(&self, app: &App) -> Result<String> {
         let path = format!("/{}", self.unique());
         self.paths.lock().insert(app.clone(), path.clone());
-        self.sandbox.cluster.apply(app.ingress(&[&path])).await?;
+        self.sandbox.cluster.apply(app.routing(&[&path])).await?;
         Ok(path)
     }
 
@@ -162,10 +176,11 @@ impl Stage {
         Ok(pod)
     }
 
-    /// A Service with ready Pods and no Ingress yet, until the next reset. It sorts last in its group.
+    /// A Service with ready Pods and no Ingress or route yet, until the next reset. It sorts last in its group.
     pub async fn extra_app(&self, group: &str) -> Result<(App, Vec<Pod>)> {
         let namespace = self.scene.apps().pop().map(|app| app.namespace).unwrap_or_default();
-        let app = App { namespace, name: format!("new-{}", self.unique()), group: Some(group.to_owned()) };
+        let (name, group) = (format!("new-{}", self.unique()), Some(group.to_owned()));
+        let app = App { scene: self.scene, namespace, name, group };
         self.extras.lock().0.push(app.clone());
         let pods = (0..PODS_PER_APP).map(|_| self.extra_pod(&app)).collect::<Result<Vec<_>>>()?;
         self.fleet.set(&pods, Phase::Ready).await?;
@@ -187,6 +202,14 @@ impl Stage {
         };
         Ok(self.sandbox.cluster.list("tgb").await?.iter().map(gate).collect())
     }
+}
+
+/// The variables that albatross's image sets.
+fn image_variables() -> Result<Vec<(String, String)>> {
+    let file = std::fs::read_to_string(project_file("Dockerfile"))?;
+    let last_stage = file.rsplit("\nFROM ").next().unwrap_or_default();
+    let pairs = last_stage.lines().filter_map(|line| line.strip_prefix("ENV ")?.split_once('='));
+    Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
 }
 
 async fn apply_all(sandbox: &Sandbox, objects: impl Iterator<Item = Value>) -> Result<()> {

@@ -13,7 +13,7 @@ const UNMEASURED: &str = "not measured";
 enum Target {
     None,
     AtMost(f64),
-    /// At most upstream's divided by this.
+    /// At most the figure that it is compared with, divided by this.
     Share(f64),
     Both(f64, f64),
     Either(f64, f64),
@@ -23,21 +23,24 @@ enum Target {
 type Row = (Figure, &'static str, &'static str, f64, Target);
 
 #[rustfmt::skip]
-const ROWS: [Row; 20] = {
+const ROWS: [Row; 24] = {
     use Figure as F;
     use Target::{AtMost, Both, Either, None, Share};
     [
         (F::NoChangeCalls, "Calls for an event that changes nothing", "", MEDIAN, AtMost(0.0)),
-        (F::PathCalls, "Calls to change one path", "", MEDIAN, AtMost(3.0)),
-        (F::InsertionCalls, "Calls to insert a rule before 45 others", "", MEDIAN, None),
-        (F::IdleCalls, "Calls a minute when idle", "", MEDIAN, None),
+        (F::PathCalls, "Calls to change one path", "", MEDIAN, AtMost(2.0)),
+        (F::InsertionCalls, "Calls to insert a rule before 45 others", "", MEDIAN, AtMost(4.0)),
+        (F::RemovalCalls, "Calls to remove it", "", MEDIAN, AtMost(4.0)),
+        (F::IdleCalls, "Calls a minute when idle", "", MEDIAN, AtMost(120.0)),
         (F::RestartCalls, "Restart: calls until all listeners and rules are verified", "", MEDIAN, Share(3.0)),
         (F::RestartAttributeCalls, "Restart: calls for attributes, apart from those", "", MEDIAN, None),
-        (F::RestartTargetCalls, "Restart: calls for targets, apart from those", "", MEDIAN, None),
+        (F::RestartTargetCalls, "Restart: calls for targets, apart from those", "", MEDIAN, Share(1.0)),
         (F::RestartVerified, "Restart: until all listeners and rules are verified", " s", MEDIAN, None),
         (F::RestartEdit, "Restart: until an edit made at that moment is live", " s", MEDIAN, Share(10.0)),
+        (F::Edit, "An edit, until it is live", " s", MEDIAN, None),
         // The limits are 1.3 times a chain of two writes, and of four.
-        (F::NewMember, "New Ingress in a group, until rule and targets stand", " s", MEDIAN, Both(2.0, 0.78)),
+        (F::NewMember, "New Ingress in a group or new route, until it serves", " s", MEDIAN, Both(2.0, 0.78)),
+        (F::NewMemberCalls, "Calls for that", "", MEDIAN, None),
         (F::NewAlone, "New Ingress with a new ALB, likewise", " s", MEDIAN, Both(2.0, 1.56)),
         (F::Joining, "Joining a provisioning ALB, until the address shows too", " s", MEDIAN, AtMost(2.0)),
         // The limit is the latency of two writes.
@@ -47,16 +50,31 @@ const ROWS: [Row; 20] = {
         (F::Gate, "Target healthy until readiness gate true", " s", MEDIAN, Share(5.0)),
         (F::LeaderChange, "Graceful leader change until the next write", " s", MEDIAN, Share(5.0)),
         (F::Memory, "Peak memory", " MiB", MEDIAN, Both(5.0, 64.0)),
-        (F::Cpu, "CPU for start-up and a rollout of a tenth of the Pods", " s", MEDIAN, Share(3.0)),
+        (F::Binary, "The binary", " MiB", MEDIAN, AtMost(25.0)),
+        (F::Cpu, "CPU for start-up and a rollout of a tenth of the Pods", " s", MEDIAN, Share(10.0)),
         (F::Throttled, "Calls that AWS throttled", "%", MEDIAN, AtMost(2.0)),
     ]
 };
 
 impl Target {
+    /// The target of a figure in a scene, given the one in the large scene.
+    fn in_scene(self, scene: Scene, figure: Figure) -> Self {
+        match (scene, figure) {
+            (Scene::Large, _) => self,
+            (Scene::Gateways, Figure::NewMember | Figure::Memory) => Self::Share(5.0),
+            (Scene::Gateways, Figure::NewMemberCalls) => Self::Share(10.0),
+            (Scene::Huge, Figure::Cpu | Figure::Memory) => Self::Share(1.0 / 12.0),
+            (Scene::Huge, Figure::Edit) => Self::Share(1.0 / 2.0),
+            (Scene::Huge, Figure::PathCalls) => Self::Share(1.0),
+            _ => Self::None,
+        }
+    }
+
     fn describe(self, unit: &str) -> String {
         match self {
             Self::None => String::new(),
             Self::AtMost(limit) => format!("≤ {limit}{unit}"),
+            Self::Share(part) if part <= 1.0 => format!("≤ {:.0} times", part.recip()),
             Self::Share(part) => format!("≤ 1/{part}"),
             Self::Both(part, limit) => format!("≤ 1/{part} and ≤ {limit}{unit}"),
             Self::Either(part, limit) => format!("≤ 1/{part} or ≤ {limit}{unit}"),
@@ -95,20 +113,26 @@ pub fn render(records: &[Record]) -> String {
             Some(Reading::Strict) => "10 calls a second",
         };
         lines.push(format!("### {scene:?} scene, {limits}\n"));
-        lines.push("| Measure | albatross | Upstream | Upstream, advised workers | Ratio | Target |".into());
+        let (other, other_title) = match scene {
+            Scene::Huge => ((Scene::Large, Contestant::Albatross), "albatross, large scene"),
+            _ => ((scene, Contestant::Upstream), "Upstream"),
+        };
+        lines.push(format!(
+            "| Measure | albatross | {other_title} | Upstream, advised workers | Ratio | Target |"
+        ));
         lines.push("|---|---|---|---|---|---|".into());
         for (figure, title, unit, rank, target) in ROWS {
-            let all = [Contestant::Albatross, Contestant::Upstream, Contestant::Advised]
-                .map(|contestant| samples(scene, reading, contestant, figure));
+            let all = [(scene, Contestant::Albatross), other, (scene, Contestant::Advised)]
+                .map(|(scene, contestant)| samples(scene, reading, contestant, figure));
             if all.iter().all(Vec::is_empty) {
                 continue;
             }
             let (ours, theirs) = (quantile(&all[0], rank), quantile(&all[1], rank));
-            let verdict = match (scene, ours.and_then(|ours| target.is_met(ours, theirs))) {
-                (Scene::Small, _) => String::new(),
-                (_, Some(true)) => format!("{}: met", target.describe(unit)),
-                (_, Some(false)) => format!("{}: **missed**", target.describe(unit)),
-                (_, None) => target.describe(unit),
+            let target = target.in_scene(scene, figure);
+            let verdict = match ours.and_then(|ours| target.is_met(ours, theirs)) {
+                Some(true) => format!("{}: met", target.describe(unit)),
+                Some(false) => format!("{}: **missed**", target.describe(unit)),
+                None => target.describe(unit),
             };
             let cells = all.map(|samples| cell(&samples, unit, rank)).join(" | ");
             lines.push(format!("| {title} | {cells} | {} | {verdict} |", ratio(ours, theirs)));
@@ -190,6 +214,21 @@ mod tests {
             "60 MiB | 600 MiB | not measured | 0.100 | ≤ 1/5 and ≤ 64 MiB: met |"
         );
         assert!(memory(65.0, 600.0).contains("missed") && memory(60.0, 200.0).contains("missed"));
+    }
+
+    #[test]
+    fn the_huge_scene_is_held_against_albatross_in_the_large_one() {
+        let record = |scene, value| Record {
+            scene,
+            reading: Some(Reading::Generous),
+            contestant: Contestant::Albatross,
+            figure: Figure::Cpu,
+            load: 1.0,
+            samples: vec![Sample::exactly(value)],
+        };
+        let table = |huge| render(&[record(Scene::Large, 4.0), record(Scene::Huge, huge)]);
+        assert!(table(47.0).contains("| 47 s | 4 s | not measured | 11.750 | ≤ 12 times: met |"));
+        assert!(table(49.0).contains("≤ 12 times: **missed**"));
     }
 
     #[test]

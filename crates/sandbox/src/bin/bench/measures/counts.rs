@@ -38,7 +38,7 @@ pub async fn edits(run: &Run<'_>, controller: &Controller) -> Result<()> {
     for app in stage.scene.group_heads(EDITS) {
         let (ledger, before) = (run.ledger(), reconciles().await?);
         let touch = json!({"metadata": {"annotations": {"example.com/touched": stage.unique()}}});
-        cluster.patch(&app.ingress_name(), &touch).await?;
+        cluster.patch(&app.routing_name(), &touch).await?;
         let is_seen = async || Ok(reconciles().await? > before);
         ensure!(poll(LONGEST_CHANGE, Duration::from_millis(250), is_seen).await?, "an edit was not seen");
         touches.push(cost(ledger, None).await?);
@@ -52,11 +52,15 @@ pub async fn edits(run: &Run<'_>, controller: &Controller) -> Result<()> {
     for app in stage.scene.group_heads(1) {
         // The longer of two prefixes comes first.
         let (ledger, old, new) = (run.ledger(), stage.path_of(&app), format!("/front/{}", stage.unique()));
-        cluster.apply(app.ingress(&[&new, &old])).await?;
+        cluster.apply(app.routing(&[&new, &old])).await?;
         run.record(Figure::InsertionCalls, [cost(ledger, Some(&new)).await?])?;
-        cluster.apply(app.ingress(&[&old])).await?;
+        let mut ledger = run.ledger();
+        cluster.apply(app.routing(&[&old])).await?;
+        let is_gone = |it: &Ledger| it.written(|call| call.action == "DeleteRule").is_some();
+        ensure!(ledger.until(LONGEST_CHANGE, is_gone).await?, "the path {new} kept its rule");
+        run.record(Figure::RemovalCalls, [cost(ledger, None).await?])?;
     }
-    run.silence(controller).await
+    Ok(())
 }
 
 pub async fn idle(run: &Run<'_>, started: Instant) -> Result<()> {

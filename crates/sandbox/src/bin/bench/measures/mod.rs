@@ -1,7 +1,7 @@
 //! The measures. Every controller goes through the same steps, and every wait has a limit.
 
+mod changes;
 mod counts;
-mod ingresses;
 mod pods;
 mod restart;
 
@@ -11,6 +11,7 @@ use anyhow::Result;
 
 use crate::figures::{Figure, Sample};
 use crate::run::{Run, peak_memory};
+use crate::scene::Scene;
 
 /// The longest wait for one change.
 const LONGEST_CHANGE: Duration = Duration::from_secs(90);
@@ -27,8 +28,8 @@ pub enum Measure {
     Leader,
     /// A start, a rollout, and the CPU and memory that they take.
     Restart,
-    /// New Ingresses.
-    Ingresses,
+    /// Edited and new Ingresses or routes.
+    Changes,
     /// Readiness gates.
     Gates,
     /// Pods that become ready in a burst of edits.
@@ -40,11 +41,23 @@ impl Measure {
     pub fn is_timed(self) -> bool {
         !matches!(self, Self::Calls | Self::Idle)
     }
+
+    /// Whether a scene's targets need it.
+    pub fn is_for(self, scene: Scene) -> bool {
+        match self {
+            Self::Idle | Self::Leader => scene == Scene::Large,
+            Self::Calls => matches!(scene, Scene::Large | Scene::Huge),
+            Self::Gates => scene != Scene::Gateways,
+            Self::Restart | Self::Changes | Self::Burst => true,
+        }
+    }
 }
 
 /// Takes those of `measures` that need no limits.
 pub async fn count(run: &Run<'_>, measures: &[Measure]) -> Result<()> {
     let started = tokio::time::Instant::now();
+    let size = std::fs::metadata(run.launch.program.binary())?.len();
+    run.record(Figure::Binary, [Sample::exactly(size as f64 / f64::from(1 << 20))])?;
     let controller = restart::quietly(run).await?;
     if measures.contains(&Measure::Calls) {
         counts::edits(run, &controller).await?;
@@ -72,8 +85,8 @@ pub async fn time(run: &Run<'_>, measures: &[Measure]) -> Result<()> {
     if wants(Measure::Gates) {
         pods::gates(run).await?;
     }
-    if wants(Measure::Ingresses) {
-        ingresses::measure(run, &controller).await?;
+    if wants(Measure::Changes) {
+        changes::measure(run, &controller).await?;
     }
     if wants(Measure::Burst) {
         pods::burst(run).await?;
