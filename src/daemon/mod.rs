@@ -205,7 +205,7 @@ impl Replica<'_> {
         stop: &CancellationToken,
     ) -> anyhow::Result<()> {
         let stand_by = async {
-            self.watches.synced().await;
+            self.watches.usable().await;
             drop(starting);
             if let Some(election) = &mut election {
                 election.acquire().await;

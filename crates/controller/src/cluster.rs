@@ -6,9 +6,9 @@ use std::sync::Arc;
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_api::{IngressClassParams, StoredBinding, TargetGroupBinding};
 use albatross_model::{ObjectName, Settings, StackId};
-use albatross_runtime::{Scope, Store, metrics};
+use albatross_runtime::{Index, Scope, Store, metrics};
 use albatross_translate::ingress::overflow::Roster;
-use albatross_translate::{Listing, Objects};
+use albatross_translate::{Listing, Objects, ingress};
 use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::core::{ObjectMeta, PartialObjectMeta};
@@ -21,6 +21,7 @@ use crate::{accelerator, recency};
 #[derive(Clone)]
 pub struct Cluster {
     pub ingresses: Store<Ingress>,
+    by_group: Index<String, Ingress>,
     pub classes: Store<IngressClass>,
     pub class_params: Store<IngressClassParams>,
     pub namespace_labels: Store<BTreeMap<String, String>>,
@@ -46,8 +47,10 @@ impl Cluster {
     /// Starts every watch, and returns at once.
     pub fn watch(client: &Client, settings: &Settings) -> Self {
         let scope = || Scope::within(settings.watch_namespace.as_deref());
+        let ingresses = Store::watch(client, scope(), dated);
         let cluster = Self {
-            ingresses: Store::watch(client, scope(), dated),
+            by_group: ingresses.index(ingress::groups_named_by),
+            ingresses,
             classes: Store::watch(client, Scope::All, trimmed),
             class_params: Store::watch(client, Scope::All, trimmed),
             namespace_labels: Store::watch_as::<Namespace, PartialObjectMeta<Namespace>>(
@@ -124,6 +127,13 @@ impl Objects for Cluster {
 
     fn ingresses(&self) -> Vec<Arc<Ingress>> {
         self.ingresses.list()
+    }
+
+    fn ingresses_around(&self, group: &str) -> Vec<Arc<Ingress>> {
+        match self.class_params.list().iter().any(|params| ingress::assigns_group(params, group)) {
+            true => self.ingresses(),
+            false => self.by_group.get(&group.to_owned()),
+        }
     }
 
     fn ingress_classes(&self) -> Vec<Arc<IngressClass>> {

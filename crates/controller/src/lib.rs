@@ -60,6 +60,11 @@ impl Watches {
     pub async fn synced(&self) {
         tokio::join!(self.cluster.synced(), self.endpoints.synced());
     }
+
+    /// Waits until reconciling can begin. The Pods may still be being listed.
+    pub async fn usable(&self) {
+        tokio::join!(self.cluster.synced(), self.endpoints.usable());
+    }
 }
 
 /// Reconciles until cancelled. Only the leader calls this.
@@ -70,7 +75,7 @@ pub async fn run(
     watches: Watches,
     cancel: CancellationToken,
 ) {
-    if cancel.run_until_cancelled(watches.synced()).await.is_none() {
+    if cancel.run_until_cancelled(watches.usable()).await.is_none() {
         return;
     }
     let inventory = Inventory::new(aws.clone());
@@ -79,6 +84,8 @@ pub async fn run(
     let bindings = binding::Controller::new(context.clone(), watches.endpoints);
     let stacks = Stacks::new(context.clone(), Deployer::new(context.clone(), bindings.clone()));
     let background = async {
+        // Whoever needs the listing reports a failure. The other tags can wait, and leave the rate limit to edits.
+        _ = tokio::join!(context.inventory.warm_up(), bindings.watches().synced());
         finish_loading(&context.inventory, &stacks).await;
         if let Some(period) = context.settings.drift_scan_interval {
             Scan::new(context.clone(), stacks.clone(), bindings.clone()).run(period).await;

@@ -1,17 +1,19 @@
-//! Orders the stacks for their first pass after a start. Recently edited ones go first, since the previous
+//! Orders stacks and bindings for their first pass after a start. Recently changed ones go first, since the previous
 //! leader may not have finished them.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 
-use albatross_model::StackId;
+use albatross_api::status::{HasStatus, State};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
+use kube::Resource;
 use kube::core::ObjectMeta;
 
 /// An edit this recent may not have been applied yet. Replacing a leader takes less time than this.
 const RECENT: SignedDuration = SignedDuration::from_mins(2);
-/// The most stacks that count as urgent. Without a limit, a bulk edit just before the start would delay the
+/// The most keys that count as urgent. Without a limit, a bulk edit just before the start would delay the
 /// edits that come after it.
 const MOST_URGENT: usize = 16;
 
@@ -34,20 +36,26 @@ pub(crate) fn edited_at(meta: &ObjectMeta) -> Option<Timestamp> {
     edits.chain(&meta.deletion_timestamp).map(|time| time.0).max()
 }
 
-/// Returns each stack once, the most recently edited first. The flag is true if the stack is urgent.
-pub(crate) fn order(
-    edits: impl Iterator<Item = (StackId, Option<Timestamp>)>,
+/// As [`edited_at`], but nothing if the object shows that its edit was applied.
+pub(crate) fn unapplied_since<K: Resource + HasStatus>(object: &K) -> Option<Timestamp> {
+    let is_applied = || object.current_status().is_some_and(|status| status.state == State::Applied);
+    edited_at(object.meta()).filter(|_| object.meta().deletion_timestamp.is_some() || !is_applied())
+}
+
+/// Returns each key once, the most recently edited first. The flag is true if it is urgent.
+pub(crate) fn order<K: Clone + Eq + Hash>(
+    edits: impl Iterator<Item = (K, Option<Timestamp>)>,
     now: Timestamp,
-) -> impl Iterator<Item = (StackId, bool)> {
-    let newest_first = edits.sorted_by_key(|(_, at)| Reverse(*at)).unique_by(|(stack, _)| stack.clone());
-    newest_first.enumerate().map(move |(rank, (stack, at))| {
-        (stack, rank < MOST_URGENT && at.is_some_and(|at| now.duration_since(at) < RECENT))
+) -> impl Iterator<Item = (K, bool)> {
+    let newest_first = edits.sorted_by_key(|(_, at)| Reverse(*at)).unique_by(|(key, _)| key.clone());
+    newest_first.enumerate().map(move |(rank, (key, at))| {
+        (key, rank < MOST_URGENT && at.is_some_and(|at| now.duration_since(at) < RECENT))
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use albatross_model::ObjectName;
+    use albatross_model::{ObjectName, StackId};
     use serde_json::json;
 
     use super::*;

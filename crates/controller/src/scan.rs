@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(crate) struct Scan {
     bindings: binding::Controller,
     /// The earliest time at which the next step may start, given the calls that the last step made.
     next_step_at: Instant,
+    /// Each process has an order of its own, so that frequent restarts do not leave the same bindings unchecked.
+    order: RandomState,
     orphaned_since: BTreeMap<StackId, Instant>,
     /// Orphans were found while `--delete-orphans` is on. They may be the last users of the shared backend
     /// security group, so the scan tries to delete that group once they are gone.
@@ -34,6 +37,7 @@ impl Scan {
             stacks,
             bindings,
             next_step_at: Instant::now(),
+            order: RandomState::new(),
             orphaned_since: BTreeMap::new(),
             should_collect_backend_group: false,
         }
@@ -73,7 +77,8 @@ impl Scan {
             self.report(read.into_iter().flat_map(|read| read.changed));
         }
         self.paced(bindings.check_backend_rules()).await;
-        let keys: Vec<_> = cluster.bindings.list().iter().map(|one| Key::of(&one.metadata)).collect();
+        let mut keys: Vec<_> = cluster.bindings.list().iter().map(|one| Key::of(&one.metadata)).collect();
+        keys.sort_by_cached_key(|key| self.order.hash_one(key));
         for key in keys {
             self.paced(bindings.check_targets(&key)).await;
         }

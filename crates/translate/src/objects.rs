@@ -16,6 +16,12 @@ use crate::ingress::overflow::{Placement, Roster};
 pub trait Objects: Sync {
     fn ingress(&self, name: &ObjectName) -> Option<Arc<Ingress>>;
     fn ingresses(&self) -> Vec<Arc<Ingress>>;
+
+    /// Each Ingress that is in a group or holds one of its finalizers, and maybe others.
+    fn ingresses_around(&self, _group: &str) -> Vec<Arc<Ingress>> {
+        self.ingresses()
+    }
+
     fn ingress_classes(&self) -> Vec<Arc<IngressClass>>;
     fn class_params(&self, name: &str) -> Option<Arc<IngressClassParams>>;
     /// Asked only for a class whose params select namespaces.

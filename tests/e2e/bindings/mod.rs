@@ -14,6 +14,7 @@ mod record;
 mod resilience;
 mod rules;
 mod sharing;
+mod start;
 mod targets;
 
 use std::collections::BTreeSet;

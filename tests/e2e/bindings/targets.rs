@@ -268,3 +268,24 @@ async fn a_slice_may_name_a_pod_of_another_namespace_and_a_missing_one_is_report
         })
         .await;
 }
+
+#[tokio::test]
+async fn the_last_target_goes_with_its_pod_although_a_slice_still_lists_it() {
+    let world = World::new().await;
+    let group = target_group(&world, "site", json!({}));
+    world.apps(&["backend"]).await;
+    let pod = world.pods("backend", 1).await.remove(0);
+    let endpoint = json!({"addresses": [pod["status"]["podIP"]], "targetRef": {"kind": "Pod", "name": pod["metadata"]["name"]}});
+    world.apply(json!([
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": "default"}, "spec": {"ports": [{"port": 80}]}},
+        {
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"name": "web", "namespace": "default", "labels": {"kubernetes.io/service-name": "web"}},
+            "ports": [{"name": "", "port": 8080}], "endpoints": [endpoint],
+        },
+        binding("web", &group, json!({})),
+    ])).await;
+    holds(&world, &group, pod_targets(&world, "backend", 1).await).await;
+    world.scale("backend", 0).await;
+    holds(&world, &group, [""; 0]).await;
+}

@@ -49,6 +49,9 @@ async fn each_symptoms_steps_show_its_cause_and_the_fix_ends_it() {
     shows(&world, "503", "BackendNotFound").await;
     world.apply(App::new("web").service_spec("selector", json!({"app": "wbe"}))).await;
     shows(&world, "503", "NoEndpoints").await;
+    // First, or the corrected selector would race with the Pod's end.
+    world.scale("web", 0).await;
+    world.until("the Pod to go", async || world.list("pods").await.is_empty()).await;
     world.apply(App::new("web").replicas(0)).await;
     shows(&world, "503", "Applied").await;
     world.answers(&alb, url, 503).await;

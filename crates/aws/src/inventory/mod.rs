@@ -123,6 +123,11 @@ impl Inventory {
         Ok(view.is_some_and(|view| !view.load_balancers.is_empty() || !view.existing_albs.is_empty()))
     }
 
+    /// Makes the listing that every first [`Self::observe`] waits for.
+    pub async fn warm_up(&self) -> Result<(), Error> {
+        self.list_since(self.0.created_at).await
+    }
+
     /// Finishes the first reading of the account. Returns the stacks that have grown since observed.
     pub async fn load(&self) -> Result<BTreeSet<StackId>, Error> {
         self.complete().await?;

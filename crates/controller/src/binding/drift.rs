@@ -1,10 +1,10 @@
 //! Finds targets and backend rules that were changed outside the cluster, and queues their repair.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use albatross_api::{TargetGroupBinding, TargetType};
-use albatross_aws::{CallPriority, Error, ErrorClass};
+use albatross_api::TargetGroupBinding;
+use albatross_aws::{Error, ErrorClass};
 use albatross_plan::binding::{Health, Surprises, Target};
 use albatross_runtime::Key;
 use itertools::Itertools;
@@ -13,12 +13,11 @@ use parking_lot::Mutex;
 use super::backend_groups::Job;
 use super::ledger::Room;
 use super::ownership::Tenure;
-use super::state::{Progress, State};
+use super::state::State;
 use super::{Controller, Shared, is_deleting, some_of};
 use crate::meters::DRIFT_REPAIRS;
 
 const DRIFT: &str = "DriftRepaired";
-const FIRST_PASS_POLL: Duration = Duration::from_millis(50);
 
 impl Controller {
     /// Reads one binding's targets, and repairs what was changed by hand.
@@ -58,29 +57,6 @@ impl Controller {
             }
         }
         Ok(())
-    }
-
-    /// After a start, checks against AWS the bindings whose targets were assumed from a checkpoint. Its reads
-    /// have the lowest priority.
-    pub(super) async fn verify_after_start(&self) {
-        let bindings = self.context.cluster.bindings.list();
-        if bindings.iter().any(|binding| binding.spec.target_type == Some(TargetType::Ip)) {
-            // Prefetch the VPC's CIDRs. An error is ignored: a registration that needs them reads them again
-            // and reports it.
-            _ = self.backends.warm_up().await;
-        }
-        let keys = bindings.into_iter().map(|binding| Key::of(&binding.metadata)).collect_vec();
-        for key in keys {
-            while self.awaits_first_pass(&key) {
-                tokio::time::sleep(FIRST_PASS_POLL).await;
-            }
-            let Some((_, state)) = self.current(&key).filter(|(_, state)| state.lock().assumed) else {
-                continue;
-            };
-            if CallPriority::Scan.scope(self.check_targets(&key)).await.is_err() {
-                self.start_over(&key, &state);
-            }
-        }
     }
 }
 
@@ -143,16 +119,8 @@ impl Shared {
         Ok(health)
     }
 
-    fn awaits_first_pass(&self, key: &Key) -> bool {
-        let Some((_, state)) = self.current(key) else {
-            return self.context.cluster.bindings.get_key(key).is_some();
-        };
-        let state = state.lock();
-        state.progress == Progress::Working && state.registered.is_none()
-    }
-
     /// Forgets the registered targets and queues a pass, which reads the target group again and reports any error.
-    fn start_over(&self, key: &Key, state: &Mutex<State>) {
+    pub(super) fn start_over(&self, key: &Key, state: &Mutex<State>) {
         let mut state = state.lock();
         (state.registered, state.settled_at) = (None, None);
         self.queues.targets.add_low(key.clone());

@@ -35,6 +35,7 @@ mod problem;
 mod refusals;
 mod removal;
 mod rule_record;
+mod start;
 mod state;
 mod status;
 mod targets;
@@ -161,15 +162,9 @@ impl Controller {
         }))
     }
 
-    /// Reconciles until cancelled. Only the leader may call this.
+    /// Reconciles until cancelled. Only the leader may call this, and only the Pods may still be unlisted.
     pub async fn run(&self, cancel: CancellationToken) {
         let cluster = &self.context.cluster;
-        let synced = async {
-            tokio::join!(self.watches.synced(), cluster.services.synced(), cluster.bindings.synced())
-        };
-        if cancel.run_until_cancelled(synced).await.is_none() {
-            return;
-        }
         self.follow_changes();
         self.ledger.lock().begin(&cluster.bindings.list());
         self.export_target_groups();
@@ -186,13 +181,17 @@ impl Controller {
             self.drive(&queues.pages, &cancel, |it, page, _| async move { it.sync_page(page).await }),
             self.drive(&queues.status, &cancel, |it, key, _| async move { it.report(&key).await }),
             cancel.run_until_cancelled(Box::pin(self.load_rule_record())),
-            cancel.run_until_cancelled(Box::pin(self.verify_after_start())),
+            cancel.run_until_cancelled(Box::pin(self.start())),
         );
     }
 
     /// The IDs and ports of the binding's wanted targets, without Pods that the Service's selector no longer matches
     /// but its EndpointSlices still list. `None` if the endpoints cannot be chosen or a watch is down.
     pub fn current_targets(&self, binding: &TargetGroupBinding) -> Option<BTreeSet<(String, u16)>> {
+        // A switch to these targets can wait for the first list, which is short.
+        if !self.watches.pods.is_synced() {
+            return Some(BTreeSet::new());
+        }
         let service = self.context.cluster.services.get_key(&service_of(binding))?;
         let selector = service.spec.as_ref()?.selector.as_ref();
         let (endpoints, None) = self.choose(binding, &binding.spec).ok()? else { return None };

@@ -10,7 +10,7 @@ use albatross_aws::binding::Written;
 use albatross_aws::{CallPriority, Urgency};
 use albatross_plan::binding::succession::Handover;
 use albatross_plan::binding::tenancy::{OtherCluster, is_generated};
-use albatross_plan::binding::{Backend, Endpoints, Health, Registered, Target};
+use albatross_plan::binding::{Backend, Endpoints, Health, Pod, Registered, Target, TargetId};
 use kube::ResourceExt;
 
 use super::gate_waits::Gates;
@@ -211,6 +211,20 @@ impl State {
         }
         (self.generation, self.endpoints) = (binding.metadata.generation, endpoints);
         is_news
+    }
+
+    /// Keeps a target from being the last resort if its Pod has gone. A stale slice can list it for any length of time,
+    /// and its address may be given to another Pod.
+    pub fn spare_only_the_living(&self, endpoints: &mut Endpoints, is_gone: impl Fn(&Pod) -> bool) {
+        let chosen = self.endpoints.iter().flat_map(|old| &old.chosen).map(|it| (&it.target, &it.backend));
+        for (target, backend) in chosen.chain(&self.former_backends) {
+            if let (TargetId::Ip(ip), Backend::Pod(pod)) = (&target.id, backend)
+                && endpoints.spares(target)
+                && is_gone(pod)
+            {
+                endpoints.last_resort.remove(&(*ip, target.port));
+            }
+        }
     }
 
     /// Adds the wanted targets to `tag_checked`, and drops those that are neither wanted nor registered.

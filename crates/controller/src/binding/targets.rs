@@ -10,7 +10,7 @@ use albatross_aws::Urgency;
 use albatross_aws::binding::TargetGroup;
 use albatross_model::Gate;
 use albatross_plan::binding::tenancy::is_generated;
-use albatross_plan::binding::{Endpoints, Registered, Target, TargetChanges, checkpoint, service_port};
+use albatross_plan::binding::{Endpoints, Pod, Registered, Target, TargetChanges, checkpoint, service_port};
 use albatross_runtime::{Failure, Key, Outcome, Priority, finalizer, metrics};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -41,7 +41,13 @@ pub(super) struct Pass<'a> {
 
 impl Shared {
     pub(super) async fn sync_targets(&self, key: &Key, priority: Priority) -> Result<Outcome, Failure> {
-        let Some(binding) = self.context.cluster.bindings.get_key(key) else {
+        let bindings = &self.context.cluster.bindings;
+        if let Some(binding) = bindings.get_key(key)
+            && !Box::pin(self.has_pods_of(&binding)).await
+        {
+            return Ok(Outcome::Done);
+        }
+        let Some(binding) = bindings.get_key(key) else {
             self.forget(key);
             return Ok(Outcome::Done);
         };
@@ -77,7 +83,8 @@ impl Shared {
         if has_removals {
             self.queues.removal.add(key.clone());
         }
-        if has_gates {
+        // The gates stage learns of its own writes from the watch of Pods.
+        if has_gates && self.watches.pods.is_synced() {
             follow(&self.queues.gates);
         }
         self.release_leftovers(key, &state.lock());
@@ -113,12 +120,15 @@ impl Shared {
         at_start: bool,
     ) -> Result<Progress, Problem> {
         let spec = spec_in_force(binding, &mut state.lock());
-        let (endpoints, no_backend) = self.choose(binding, &spec).inspect_err(|_| {
+        let (mut endpoints, no_backend) = self.choose(binding, &spec).inspect_err(|_| {
             let mut state = state.lock();
             state.begin(binding, None);
             // Passes stop tracking the target group while this error lasts, so it must be read again afterwards.
             (state.registered, state.settled_at, state.to_deregister) = (None, None, Vec::new());
         })?;
+        let is_gone =
+            |pod: &Pod| self.watches.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid);
+        state.lock().spare_only_the_living(&mut endpoints, is_gone);
         let endpoints = Arc::new(endpoints);
         let is_news = state.lock().begin(binding, Some(endpoints.clone()));
         if is_news {
@@ -306,6 +316,8 @@ impl Pass<'_> {
             shared.queues.targets.add_after(key.clone(), delay);
         }
         let ports = formers.iter().map(|target| target.port).collect();
+        // Before their Pods are looked at, or one that went just after that would queue no pass.
+        set_member(&shared.holding, key, !formers.is_empty());
         let formers = self.backend_states(formers);
         shared.note_former_ports(key, ports);
         let to_deregister = self.release(&formers, if outcome.is_ok() { left_out.len() } else { 0 }).await;

@@ -45,36 +45,11 @@ impl Memberships {
 }
 
 impl Controller {
-    /// Subscribes to the watches, so that each change queues the bindings that it affects. It also queues
-    /// every existing binding at low priority.
+    /// Subscribes to the watches, so that each change queues the bindings that it affects.
     pub(super) fn follow_changes(&self) {
         let (cluster, watches) = (&self.context.cluster, &self.watches);
-        let memberships = Arc::new(Mutex::new(Memberships::default()));
-        let filing = memberships.clone();
-        watches.slices.subscribe(move |key, old, new| filing.lock().update(key, old, new));
-
         self.on_change(&watches.slices, |it, _, old, new| {
             old.into_iter().chain(new).for_each(|slice| it.wake_slice(slice));
-        });
-        self.on_change(&watches.pods, move |it, key, old, new| {
-            for gate in new.filter(|_| old.is_none()).iter().flat_map(|pod| &pod.gates) {
-                let binding = Key::new(&key.namespace, &*gate.binding);
-                if it.expects_latecomers(&binding) {
-                    it.queues.gates.add(binding);
-                }
-            }
-            let slices = memberships.lock().of(key);
-            for slice in slices.iter().filter_map(|slice| it.watches.slices.get_key(slice)) {
-                it.wake_slice(&slice);
-            }
-            let runs = |pod: &Pod| pod.containers_ready && !pod.terminating;
-            if old.is_some() && !new.is_some_and(runs) {
-                let holding = it.holding.lock().clone();
-                holding
-                    .into_iter()
-                    .filter(|binding| binding.namespace == key.namespace)
-                    .for_each(|key| it.wake(key));
-            }
         });
         self.on_change(&watches.nodes, Shared::node_changed);
         self.on_change(&cluster.services, |it, key, old, new| {
@@ -97,9 +72,35 @@ impl Controller {
             }
         });
         self.on_change(&cluster.bindings, Shared::binding_changed);
-        for binding in cluster.bindings.list() {
-            self.queues.targets.add_low(Key::of(&binding.metadata));
-        }
+    }
+
+    /// The same for Pods, once they are listed: each Pod of the list would count as a change.
+    pub(super) fn follow_pods(&self) {
+        let watches = &self.watches;
+        let memberships = Arc::new(Mutex::new(Memberships::default()));
+        let filing = memberships.clone();
+        watches.slices.subscribe(move |key, old, new| filing.lock().update(key, old, new));
+
+        self.on_change(&watches.pods, move |it, key, old, new| {
+            for gate in new.filter(|_| old.is_none()).iter().flat_map(|pod| &pod.gates) {
+                let binding = Key::new(&key.namespace, &*gate.binding);
+                if it.expects_latecomers(&binding) {
+                    it.queues.gates.add(binding);
+                }
+            }
+            let slices = memberships.lock().of(key);
+            for slice in slices.iter().filter_map(|slice| it.watches.slices.get_key(slice)) {
+                it.wake_slice(&slice);
+            }
+            let runs = |pod: &Pod| pod.containers_ready && !pod.terminating;
+            if old.is_some() && !new.is_some_and(runs) {
+                let holding = it.holding.lock().clone();
+                holding
+                    .into_iter()
+                    .filter(|binding| binding.namespace == key.namespace)
+                    .for_each(|key| it.wake(key));
+            }
+        });
     }
 
     /// Subscribes to changes, leaving out the replay of what the store already holds.

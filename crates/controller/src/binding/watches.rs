@@ -45,6 +45,15 @@ impl Watches {
         tokio::join!(self.pods.synced(), self.nodes.synced(), self.slices.synced());
     }
 
+    /// Waits until only the list of Pods, by far the longest, may be unfinished.
+    pub async fn usable(&self) {
+        tokio::join!(self.pods.begun(), self.nodes.synced(), self.slices.synced());
+    }
+
+    pub(super) fn slices_of(&self, service: &Key) -> Vec<Arc<Slice>> {
+        self.by_service.get(service)
+    }
+
     /// About how many targets a target group for this Service has.
     pub fn count_targets(&self, service: &ObjectName, target_type: TargetType) -> usize {
         match target_type {
@@ -106,7 +115,7 @@ impl Backends for Behind<'_> {
     }
 
     fn slices(&self) -> Vec<Arc<Slice>> {
-        self.watches.by_service.get(self.service)
+        self.watches.slices_of(self.service)
     }
 
     fn pod(&self, namespace: &str, name: &str) -> Option<Arc<Pod>> {

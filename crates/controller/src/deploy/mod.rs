@@ -113,12 +113,17 @@ impl Deployer {
     /// Returns the stack's live state: its AWS resources from the inventory, and its bindings.
     pub async fn observe(&self, stack: &StackId) -> Result<Observed, Error> {
         let observed = self.context.inventory.observe(stack).await?;
-        let mut bindings = self.bindings.of(stack).await?;
-        for live in &mut bindings {
-            let watched = self.context.cluster.bindings.get(&live.name.namespace, &live.name.name);
-            live.selected = watched.and_then(|binding| self.binding_controller.current_targets(&binding));
+        Ok(Observed { bindings: self.bindings.of(stack).await?, ..observed })
+    }
+
+    /// Adds what each binding selects now, where there are targets to compare that with.
+    fn add_selections(&self, Observed { bindings, target_groups, .. }: &mut Observed) {
+        for group in target_groups.iter().filter(|group| group.targets.is_some()) {
+            for live in bindings.iter_mut().filter(|live| live.spec.target_group_arn == group.arn) {
+                let watched = self.context.cluster.bindings.get(&live.name.namespace, &live.name.name);
+                live.selected = watched.and_then(|binding| self.binding_controller.current_targets(&binding));
+            }
         }
-        Ok(Observed { bindings, ..observed })
     }
 
     /// Makes every change towards `model` that is possible now. It returns an error only if the stack cannot

@@ -133,6 +133,7 @@ impl<'a> Run<'a> {
 
     fn plan(&mut self) -> Plan {
         self.reads.refine(self.model, &mut self.outcome.observed);
+        self.deployer.add_selections(&mut self.outcome.observed);
         self.policy.learnt =
             Learnt { cannot_reorder: self.deployer.cannot_reorder(), ..self.memory.learnt() };
         let crate::Context { endpoints, cluster, .. } = &self.deployer.context;

@@ -47,7 +47,7 @@ impl FrontEnd for Ingresses {
 
     fn stacks(&self, view: View) -> Vec<(StackId, Option<Timestamp>)> {
         let dated = |one: &Ingress| {
-            let edited_at = recency::edited_at(&one.metadata);
+            let edited_at = recency::unapplied_since(one);
             stacks_of(one, view).into_iter().map(move |stack| (stack, edited_at))
         };
         view.objects.ingresses().iter().flat_map(|one| dated(one)).collect()
@@ -58,7 +58,9 @@ impl FrontEnd for Ingresses {
         let candidates = match (stack.sole_owner(), &roster) {
             (Some(name), _) => Vec::from_iter(view.objects.ingress(name)),
             (None, Some(roster)) => roster.seats.values().map(|seat| seat.ingress.clone()).collect(),
-            (None, None) => view.objects.ingresses(),
+            (None, None) => stack
+                .group()
+                .map_or_else(|| view.objects.ingresses(), |(name, _)| view.objects.ingresses_around(name)),
         };
         let mut owners = Owners::default();
         for candidate in candidates {

@@ -33,7 +33,7 @@ impl FrontEnd for Services {
     }
 
     fn stacks(&self, view: View) -> Vec<(StackId, Option<Timestamp>)> {
-        let dated = |one: &Service| Some((stack_of(one, view)?, recency::edited_at(&one.metadata)));
+        let dated = |one: &Service| Some((stack_of(one, view)?, recency::unapplied_since(one)));
         view.objects.services().iter().filter_map(|one| dated(one)).collect()
     }
 

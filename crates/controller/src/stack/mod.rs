@@ -15,6 +15,7 @@ mod pass;
 pub(crate) mod record;
 pub(crate) mod secrets;
 mod triggers;
+mod turnstile;
 mod usage;
 
 use std::collections::{BTreeMap, HashMap};
@@ -35,6 +36,7 @@ use self::groups::Groups;
 use self::pass::{Mark, Memory, Pass};
 use self::record::RecordSync;
 use self::secrets::Secrets;
+use self::turnstile::Turnstile;
 use self::usage::Usages;
 use crate::Context;
 use crate::certificates::Certificates;
@@ -97,6 +99,7 @@ pub(crate) struct Stacks {
     backend_group: BackendGroup,
     groups: Groups,
     usages: Usages,
+    turnstile: Turnstile,
     /// Each stack's state between passes. A pass takes its entry out, and puts it back when it ends.
     memories: Mutex<HashMap<StackId, Memory>>,
     /// The priority of each running pass's AWS calls. It is raised if the stack is edited during the pass.
@@ -119,6 +122,7 @@ impl Stacks {
             secrets: Secrets::new(context.client.clone(), queue),
             usages: Usages::export(&context, deployer.binding_controller.watches().clone()),
             groups: Groups::default(),
+            turnstile: Turnstile::new(),
             context,
             deployer,
             reconcilers,
@@ -132,7 +136,7 @@ impl Stacks {
         })
     }
 
-    /// Reconciles until cancelled. The stores must be synced.
+    /// Reconciles until cancelled. Only the Pods may still be unlisted.
     pub async fn run(self: &Arc<Self>, cancel: CancellationToken) {
         triggers::subscribe(self);
         let reconcile = |stack, priority| self.clone().reconcile(stack, priority);
@@ -141,7 +145,9 @@ impl Stacks {
             queues.push(queue.run(front_end.workers(&self.context.settings), cancel.clone(), reconcile));
         }
         let certificates = self.certificates.iter().map(|one| Box::pin(one.run(cancel.clone())));
-        tokio::join!(join_all(queues), join_all(certificates));
+        // The inventory must have its hints before the first pass.
+        let start = cancel.run_until_cancelled(triggers::queue_all(self));
+        tokio::join!(biased; start, join_all(queues), join_all(certificates));
     }
 
     async fn reconcile(self: Arc<Self>, stack: StackId, priority: Priority) -> Result<Outcome, Failure> {
@@ -151,6 +157,8 @@ impl Stacks {
         });
         self.urgencies.lock().insert(stack.clone(), urgency.clone());
         let mut memory = self.memories.lock().remove(&stack).unwrap_or_default();
+        // A check waits for AWS behind all changes, so it must not keep a place from one.
+        let _place = self.turnstile.enter(if priority == Priority::Fresh { memory.owners } else { 0 }).await;
         let result = urgency.scope(Box::pin(Pass::new(&self, &stack, priority, &mut memory).run())).await;
         self.urgencies.lock().remove(&stack);
         if memory.is_worth_keeping {

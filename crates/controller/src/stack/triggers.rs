@@ -15,7 +15,7 @@ use super::Stacks;
 use crate::front_end::{self, gateway, ingress, service};
 use crate::{Context, deploy, recency};
 
-/// Subscribes to the watches, so that each change queues the stacks that it affects. Then queues every stack once.
+/// Subscribes to the watches, so that each change queues the stacks that it affects.
 pub(super) fn subscribe(stacks: &Arc<Stacks>) {
     let cluster = &stacks.context.cluster;
     follow(stacks, &cluster.ingresses, on_ingress);
@@ -37,7 +37,6 @@ pub(super) fn subscribe(stacks: &Arc<Stacks>) {
         .deployer
         .binding_controller
         .on_liveness(move |stack| weak.upgrade().into_iter().for_each(|it| it.revisit(stack.clone())));
-    queue_all(stacks);
 }
 
 /// Every change counts, even to a status: a patch that met a newer version has to be made again.
@@ -60,8 +59,9 @@ fn follow_gateways(stacks: &Arc<Stacks>) {
     }
 }
 
-/// Queues every stack. Recently edited ones go first, since the previous leader may not have finished them.
-fn queue_all(stacks: &Stacks) {
+/// Queues every stack. Recently edited ones go first, since the previous leader may not have finished them. The
+/// others wait for the list of Pods, which their requests would slow down.
+pub(super) async fn queue_all(stacks: &Stacks) {
     let mut bound: BTreeMap<StackId, Vec<String>> = BTreeMap::new();
     for binding in stacks.context.cluster.bindings.list() {
         if let Some(stack) = deploy::stack_of(&binding) {
@@ -70,12 +70,14 @@ fn queue_all(stacks: &Stacks) {
     }
     let mut unclaimed: BTreeSet<_> = bound.keys().cloned().collect();
     bound.into_iter().for_each(|(stack, target_groups)| stacks.context.inventory.hint(&stack, target_groups));
+    let mut later = Vec::new();
     for (stack, is_awaited) in recency::order(front_end::stacks(stacks.context.view()), Timestamp::now()) {
         unclaimed.remove(&stack);
-        if is_awaited { stacks.wake(stack) } else { stacks.revisit(stack) }
+        if is_awaited { stacks.wake(stack) } else { later.push(stack) }
     }
+    stacks.deployer.binding_controller.watches().synced().await;
     // Also queue the stacks that only a binding names. Their owner may have lost its finalizer and need it back.
-    unclaimed.into_iter().for_each(|stack| stacks.revisit(stack));
+    later.into_iter().chain(unclaimed).for_each(|stack| stacks.revisit(stack));
 }
 
 fn follow<T: PartialEq + Send + Sync + 'static>(

@@ -2,12 +2,15 @@
 //!
 //! Upstream skips a binding whose checkpoint matches, so the value must equal its own byte for byte.
 
-use albatross_api::TargetGroupBindingSpec;
+use std::sync::Arc;
+
+use albatross_api::{TargetGroupBinding, TargetGroupBindingSpec};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use itertools::Itertools;
+use kube::ResourceExt;
 use sha2::{Digest, Sha256};
 
-use super::{Backend, Endpoint};
+use super::{Backend, Endpoint, Slice};
 
 /// Holds the checkpoint, or nothing while targets are changing.
 pub const ANNOTATION: &str = "elbv2.k8s.aws/checkpoint";
@@ -24,6 +27,17 @@ pub fn of(spec: &TargetGroupBindingSpec, endpoints: &[Endpoint]) -> String {
         format!("{}:{created_ms}", endpoint.target)
     };
     format!("{}/{}", hash(&endpoints.iter().map(identify).sorted().join(",")), hash(&go_json(spec)))
+}
+
+/// Whether the binding's checkpoint was written after the last change to its Service's slices. If not, it may match only
+/// because the endpoints have changed back, while the targets have followed just the first of those changes.
+pub fn is_newer_than(binding: &TargetGroupBinding, slices: &[Arc<Slice>]) -> bool {
+    let annotations = binding.annotations();
+    let written = annotations.get(TIME_ANNOTATION).and_then(|seconds| seconds.parse::<i64>().ok());
+    let is_older = |slice: &Arc<Slice>| slice.written_s.is_some() && slice.written_s < written;
+    annotations.get(ANNOTATION).is_some_and(|value| !value.is_empty())
+        && !slices.is_empty()
+        && slices.iter().all(is_older)
 }
 
 /// The spec as Go's encoder writes it.

@@ -118,6 +118,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                 let changed_at = entry.changed_at.take();
                 if entry.alarm.is_none() {
                     self.entries.remove(key);
+                    // A start queues every key once, and few are ever queued together again.
+                    self.entries.shrink_to(4 * self.entries.len() + 16);
                 }
                 return changed_at;
             }

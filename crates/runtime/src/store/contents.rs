@@ -111,14 +111,19 @@ impl<T: PartialEq + Send + Sync + 'static> Contents<T> {
             let mut filed = filed.write();
             for term in old.map(|old| terms(old)).unwrap_or_default() {
                 let Some(objects) = filed.get_mut(&term) else { continue };
-                objects.remove(key);
+                if let Ok(at) = objects.binary_search_by(|(its, _)| its.cmp(key)) {
+                    objects.remove(at);
+                }
                 if objects.is_empty() {
                     filed.remove(&term);
                 }
             }
             let Some(new) = new else { return };
             for term in terms(new) {
-                filed.entry(term).or_default().insert(key.clone(), new.clone());
+                let objects = filed.entry(term).or_insert_with(|| Vec::with_capacity(1));
+                if let Err(at) = objects.binary_search_by(|(its, _)| its.cmp(key)) {
+                    objects.insert(at, (key.clone(), new.clone()));
+                }
             }
         });
         let mut observers = self.observers.lock();
@@ -141,7 +146,8 @@ fn tell<T>(observers: &[Observer<T>], key: &Key, old: Option<&Arc<T>>, new: Opti
     }
 }
 
-type Filed<I, T> = HashMap<I, BTreeMap<Key, Arc<T>>>;
+/// Each list is in key order. Most have one object, for which a map would take ten times the memory.
+type Filed<I, T> = HashMap<I, Vec<(Key, Arc<T>)>>;
 
 /// A store's objects by something other than their key.
 pub struct Index<I, T>(Arc<RwLock<Filed<I, T>>>);
@@ -155,11 +161,11 @@ impl<I, T> Clone for Index<I, T> {
 impl<I: Eq + Hash, T> Index<I, T> {
     /// The objects filed under `term`, in key order.
     pub fn get(&self, term: &I) -> Vec<Arc<T>> {
-        self.0.read().get(term).map(|objects| objects.values().cloned().collect()).unwrap_or_default()
+        self.0.read().get(term).into_iter().flatten().map(|(_, object)| object.clone()).collect()
     }
 
     pub fn keys(&self, term: &I) -> Vec<Key> {
-        self.0.read().get(term).map(|objects| objects.keys().cloned().collect()).unwrap_or_default()
+        self.0.read().get(term).into_iter().flatten().map(|(key, _)| key.clone()).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A live, trimmed copy of one kind of object.
 
+mod ahead;
 mod contents;
 mod watch;
 
@@ -22,6 +23,7 @@ use crate::health::{self, Registration};
 pub struct Store<T> {
     contents: Arc<Contents<T>>,
     progress: Arc<Progress>,
+    watcher: Arc<Watcher<T>>,
     _running: Arc<(AbortOnDropHandle<()>, Option<Registration>)>,
 }
 
@@ -30,6 +32,7 @@ impl<T> Clone for Store<T> {
         Self {
             contents: self.contents.clone(),
             progress: self.progress.clone(),
+            watcher: self.watcher.clone(),
             _running: self._running.clone(),
         }
     }
@@ -61,16 +64,17 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
             let progress = progress.clone();
             health::register(move || progress.condition())
         });
-        let watcher = Watcher {
+        let watcher = Arc::new(Watcher {
             client: client.clone(),
             request: Request::new(K::url_path(&(), scope.namespace())),
             field_selector: scope.field_selector(),
             decode: Box::new(move |json| serde_json::from_str(json).map(&trim)),
             contents: contents.clone(),
             progress: progress.clone(),
-        };
-        let task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
-        Self { contents, progress, _running: Arc::new((task, probe)) }
+            ahead: Default::default(),
+        });
+        let task = AbortOnDropHandle::new(tokio::spawn(watcher.clone().run()));
+        Self { contents, progress, watcher, _running: Arc::new((task, probe)) }
     }
 
     /// Watches a kind that the cluster may lack, or that we may not be allowed to read. Neither affects the
@@ -84,19 +88,21 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
     ) -> Self {
         let (contents, progress) =
             (Arc::new(Contents::default()), Arc::new(Progress::optional(resource.plural.clone())));
-        let watcher = Watcher {
+        let watcher = Arc::new(Watcher {
             client: client.clone(),
             request: Request::new(DynamicObject::url_path(resource, namespace)),
             field_selector: None,
             decode: Box::new(decode),
             contents: contents.clone(),
             progress: progress.clone(),
-        };
+            ahead: Default::default(),
+        });
+        let run = watcher.clone().run();
         let task = AbortOnDropHandle::new(tokio::spawn(async move {
             start.await;
-            watcher.run().await;
+            run.await;
         }));
-        Self { contents, progress, _running: Arc::new((task, None)) }
+        Self { contents, progress, watcher, _running: Arc::new((task, None)) }
     }
 
     pub fn get(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
@@ -165,6 +171,20 @@ impl<T: PartialEq + Send + Sync + 'static> Store<T> {
 
     pub async fn synced(&self) {
         self.progress.synced().await;
+    }
+
+    /// Waits until the first list has given its first page.
+    pub async fn begun(&self) {
+        self.progress.begun().await;
+    }
+
+    /// While the first list goes on, reads the objects of a namespace that match a label selector. Returns whether the
+    /// store now has them, which it has not if they are more than a page. They never go back to an older version.
+    pub async fn read_ahead<K>(&self, namespace: &str, labels: &str) -> Result<bool, WatchError>
+    where
+        K: Resource<DynamicType = ()>,
+    {
+        self.watcher.read_ahead(&Request::new(K::url_path(&(), Some(namespace))), labels).await
     }
 
     /// Waits until the store is either synced or failing, and says which.

@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::ahead::Ahead;
 use super::contents::Contents;
 use crate::health::Condition;
 use crate::{Key, error_chain};
@@ -109,6 +110,8 @@ impl From<kube::Error> for WatchError {
 
 #[derive(Default)]
 struct State {
+    /// The first list has given a page.
+    has_begun: bool,
     synced: bool,
     /// The watch has expired, and changes are missing until it has listed again.
     is_behind: bool,
@@ -150,6 +153,10 @@ impl Progress {
         let _ = self.state.subscribe().wait_for(|state| state.synced).await;
     }
 
+    pub async fn begun(&self) {
+        let _ = self.state.subscribe().wait_for(|state| state.has_begun).await;
+    }
+
     pub async fn settled(&self) -> Result<(), WatchError> {
         let _ = self.state.subscribe().wait_for(|state| state.synced || state.failing.is_some()).await;
         self.failure().map_or(Ok(()), Err)
@@ -187,7 +194,8 @@ impl Progress {
     }
 
     fn recovered(&self) {
-        let before = self.state.send_replace(State { synced: true, is_behind: false, failing: None });
+        let before =
+            self.state.send_replace(State { has_begun: true, synced: true, is_behind: false, failing: None });
         if before.failing.is_some() {
             tracing::info!(resource = self.resource, "watch recovered");
         }
@@ -256,10 +264,11 @@ pub(super) struct Watcher<T> {
     pub decode: Decode<T>,
     pub contents: Arc<Contents<T>>,
     pub progress: Arc<Progress>,
+    pub ahead: Mutex<Ahead>,
 }
 
 impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
-    pub async fn run(self) {
+    pub async fn run(self: Arc<Self>) {
         let mut resume_from = None;
         let mut pause = FIRST_RETRY;
         loop {
@@ -297,21 +306,53 @@ impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
             ListParams { field_selector: self.field_selector.clone(), ..Default::default() }.limit(PAGE_SIZE);
         let mut listed = HashSet::new();
         loop {
-            let request = self.request.list(&params).map_err(WatchError::other)?;
-            let text = timeout(PAGE_TIMEOUT, self.client.request_text(request)).await;
-            let text = text.map_err(WatchError::silence)??;
+            let text = self.page(&self.request, &params).await?;
             let page: Page = serde_json::from_str(&text).map_err(WatchError::other)?;
+            if params.continue_token.is_none() {
+                self.ahead.lock().begin_list(&page.metadata.resource_version);
+            }
             for object in page.items.unwrap_or_default() {
-                let (key, _) = identify(object)?;
-                self.put(&key, object);
+                let (key, version) = identify(object)?;
+                self.unless_outdated(&key, &version, || self.put(&key, object));
                 listed.insert(key);
             }
             if page.metadata.r#continue.is_empty() {
+                listed.extend(self.ahead.lock().end_list().cloned());
                 self.contents.keep_only(&listed);
                 self.progress.listed();
                 return Ok(page.metadata.resource_version);
             }
+            self.progress.state.send_if_modified(|state| !std::mem::replace(&mut state.has_begun, true));
             params.continue_token = Some(page.metadata.r#continue);
+        }
+    }
+
+    async fn page(&self, request: &Request, params: &ListParams) -> Result<String, WatchError> {
+        let request = request.list(params).map_err(WatchError::other)?;
+        Ok(timeout(PAGE_TIMEOUT, self.client.request_text(request)).await.map_err(WatchError::silence)??)
+    }
+
+    /// Returns whether the store now has the objects that match, as they are.
+    pub async fn read_ahead(&self, request: &Request, labels: &str) -> Result<bool, WatchError> {
+        let text = self.page(request, &ListParams::default().labels(labels).limit(PAGE_SIZE)).await?;
+        let page: Page = serde_json::from_str(&text).map_err(WatchError::other)?;
+        let mut ahead = self.ahead.lock();
+        if !ahead.is_in_time(&page.metadata.resource_version) || !page.metadata.r#continue.is_empty() {
+            return Ok(false);
+        }
+        for object in page.items.unwrap_or_default() {
+            let (key, version) = identify(object)?;
+            if ahead.admit(&key, &version) {
+                self.put(&key, object);
+            }
+        }
+        Ok(true)
+    }
+
+    fn unless_outdated(&self, key: &Key, version: &str, change: impl FnOnce()) {
+        let mut ahead = self.ahead.lock();
+        if !ahead.outdates(key, version) {
+            change();
         }
     }
 
@@ -338,8 +379,8 @@ impl<T: PartialEq + Send + Sync + 'static> Watcher<T> {
             }
             let (key, reached) = identify(event.object)?;
             match event.r#type {
-                "ADDED" | "MODIFIED" => self.put(&key, event.object),
-                "DELETED" => self.contents.remove(&key),
+                "ADDED" | "MODIFIED" => self.unless_outdated(&key, &reached, || self.put(&key, event.object)),
+                "DELETED" => self.unless_outdated(&key, &reached, || self.contents.remove(&key)),
                 _ => {}
             }
             *version = reached;
@@ -404,6 +445,55 @@ mod tests {
             reply.send(body).unwrap();
         }
         assert_eq!(seen, [false, true, false, false, true]);
+    }
+
+    #[tokio::test]
+    async fn what_was_read_ahead_never_goes_back_to_an_older_version() {
+        use k8s_openapi::api::core::v1::Pod;
+        use serde_json::{Value, json};
+
+        let (asks, mut asked) = tokio::sync::mpsc::unbounded_channel();
+        let server = tower::service_fn(move |_: http::Request<kube::client::Body>| {
+            let (reply, body) = tokio::sync::oneshot::channel::<String>();
+            asks.send(reply).unwrap();
+            async { body.await.map(|body| http::Response::new(kube::client::Body::from(Vec::from(body)))) }
+        });
+        let version = |pod: Pod| pod.metadata.resource_version.unwrap();
+        let store = crate::Store::watch(&Client::new(server, "default"), Scope::All, version);
+        let heard = Arc::new(Mutex::new(Vec::new()));
+        let hearing = heard.clone();
+        store.subscribe(move |key, _, new| {
+            hearing.lock().push(format!("{}={}", key.name, new.map_or("", |it| it)))
+        });
+        let pod =
+            |name, version: u8| json!({"metadata": {"name": name, "resourceVersion": version.to_string()}});
+        let page = |version: u8, more, items: &[Value]| {
+            json!({"metadata": {"resourceVersion": version.to_string(), "continue": more}, "items": items})
+                .to_string()
+        };
+
+        asked.recv().await.unwrap().send(page(10, "more", &[pod("a", 5)])).unwrap();
+        store.begun().await;
+        let last_page = asked.recv().await.unwrap();
+        let reads = [
+            (page(9, "", &[pod("a", 4)]), false),
+            (page(20, "more", &[pod("b", 11)]), false),
+            (page(20, "", &[pod("b", 12), pod("new", 15)]), true),
+            (page(11, "", &[pod("b", 11)]), true),
+        ];
+        for (body, is_stored) in reads {
+            let answer = async { asked.recv().await.unwrap().send(body).unwrap() };
+            assert_eq!(tokio::join!(store.read_ahead::<Pod>("", "app=web"), answer).0, Ok(is_stored));
+        }
+        last_page.send(page(10, "", &[pod("b", 6)])).unwrap();
+        let events =
+            [("MODIFIED", "b", 11), ("MODIFIED", "b", 12), ("ADDED", "new", 13), ("DELETED", "new", 14)];
+        let events = events.into_iter().chain([("ADDED", "new", 15), ("DELETED", "b", 21)]);
+        let lines =
+            events.map(|(kind, name, at)| format!("{}\n", json!({"type": kind, "object": pod(name, at)})));
+        asked.recv().await.unwrap().send(lines.collect()).unwrap();
+        let _next_watch = asked.recv().await.unwrap();
+        assert_eq!(*heard.lock(), ["a=5", "b=12", "new=15", "b="]);
     }
 
     #[test]

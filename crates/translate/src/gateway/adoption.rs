@@ -61,9 +61,10 @@ pub(super) fn adopt(
         let rules: Vec<_> = of_rules.chain(stream).filter(is_its).collect();
         for id in rules.iter().flat_map(|rule| ids(&rule.actions)) {
             let backend = live.bindings.get(&id).map(|binding| backend(context, binding));
-            version
-                .targets
-                .insert(id.clone(), Targets { group: live.target_groups.get(&id)?.clone(), backend });
+            version.targets.insert(
+                id.clone(),
+                Box::new(Targets { group: live.target_groups.get(&id)?.clone(), backend }),
+            );
         }
         if !rules.is_empty() {
             let certificates: BTreeSet<_> = listener.certificates.iter().map(|one| one.arn.clone()).collect();

@@ -63,7 +63,7 @@ pub(super) struct RouteVersion {
     pub listeners: BTreeSet<String>,
     pub ports: BTreeMap<u16, RoutePort>,
     /// By resource ID.
-    pub targets: BTreeMap<String, Targets>,
+    pub targets: BTreeMap<String, Box<Targets>>,
 }
 
 impl RouteVersion {

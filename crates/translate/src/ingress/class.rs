@@ -93,6 +93,19 @@ fn membership(
     Ok(Some(Membership { stack, order, params }))
 }
 
+/// The groups that an Ingress names or holds the finalizer of. Only a class can put it in any other.
+pub fn groups_named_by(ingress: &Ingress) -> Vec<String> {
+    let asked = ingress.annotations().get(GROUP_NAME_ANNOTATION).and_then(|name| named_group(name).ok());
+    let stacks = asked.into_iter().chain(StackId::held_by(&ingress.metadata));
+    stacks.filter_map(|stack| Some(stack.group()?.0.to_owned())).collect()
+}
+
+/// Whether the settings of a class put its Ingresses in this group.
+pub fn assigns_group(params: &IngressClassParams, group: &str) -> bool {
+    let stack = params.spec.group.as_ref().and_then(|it| named_group(&it.name).ok());
+    stack.is_some_and(|stack| stack.number_in(group).is_some())
+}
+
 pub(super) fn order(own: &Annotations) -> Result<i32, Fault> {
     let order = own.text(&GROUP_ORDER).map_or(Ok(0), |text| i32::parse(text, &mut Vec::new()))?;
     checks::in_range(order, -1000..=1000)

@@ -56,8 +56,8 @@ record! {
         /// In the order of precedence. Each goes on every port.
         routes as "rules": Vec<Route>,
         default_backend as "default": Option<Backend>,
-        /// By resource ID.
-        targets as "targets": BTreeMap<String, Targets>,
+        /// By resource ID. Boxed, since a map has room for eleven values even if it holds one.
+        targets as "targets": BTreeMap<String, Box<Targets>>,
         /// Where hosts have owners: for each of its hosts that another namespace served first, a number that is
         /// above that namespace's. A host that is not listed has 0.
         arrivals as "arrivals": BTreeMap<String, u32>,

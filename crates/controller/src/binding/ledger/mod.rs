@@ -97,8 +97,8 @@ impl Ledger {
 
     /// Replaces a binding's claim.
     pub fn enter(&mut self, key: &Key, mut claim: Claim) -> Wakes {
-        let mut wakes =
-            Wakes { bindings: vec![key.clone()], pages: [page_of(key)].into(), ..Wakes::default() };
+        let mut wakes = Wakes { bindings: vec![key.clone()], ..Wakes::default() };
+        let recorded = self.recorded(key);
         if claim.has_networking && self.discovery == Discovery::NotNeeded {
             (self.discovery, wakes.discovery) = (Discovery::Pending, true);
         }
@@ -119,6 +119,8 @@ impl Ledger {
         if self.try_recording(key) {
             wakes.groups.extend(self.deferred());
         }
+        // Making a page goes through all claims, which is too much for each Pod that comes or goes.
+        wakes.pages.extend((self.recorded(key) != recorded).then(|| page_of(key)));
         self.ask_for(&wakes.groups);
         if let Some(claim) = self.claims.get_mut(key) {
             claim.awaited.extend(wakes.groups.iter().map(|id| (id.clone(), self.revision)));

@@ -127,15 +127,17 @@ impl Ledger {
         wakes
     }
 
+    /// The binding's entry in the record, if it should have one.
+    pub(super) fn recorded(&self, key: &Key) -> Option<Entry> {
+        let claim = self.claims.get(key).filter(|claim| claim.has_networking || !claim.former.is_empty());
+        claim.filter(|_| !self.is_unrecorded(key)).map(Claim::entry)
+    }
+
     /// The contents that a page of the record should have now.
     pub fn page(&self, number: u32) -> Page {
-        let is_recordable = |key: &Key, claim: &Claim| {
-            (claim.has_networking || !claim.former.is_empty()) && !self.unrecorded.contains_key(key)
-        };
-        let claims =
-            self.claims.iter().filter(|(key, claim)| page_of(key) == number && is_recordable(key, claim));
+        let keys = self.claims.keys().filter(|key| page_of(key) == number);
         let unwatched = self.unwatched.iter().filter(|(name, _)| page_of(name) == number);
-        let bindings = (claims.map(|(key, claim)| (key.to_string(), claim.entry())))
+        let bindings = (keys.filter_map(|key| Some((key.to_string(), self.recorded(key)?))))
             .filter(|(_, entry)| {
                 entry.rules.values().map(BTreeSet::len).sum::<usize>() <= MOST_RULES_PER_ENTRY
             })

@@ -68,6 +68,8 @@ const LONGEST_IDLE_DEFERRAL: Duration = Duration::from_secs(120);
 #[derive(Default)]
 pub(super) struct Memory {
     pub is_worth_keeping: bool,
+    /// How many the last pass found.
+    pub owners: usize,
     record: Option<Packed>,
     /// The read of the stored record, until that has finished.
     reading: Option<Reading>,
@@ -152,6 +154,7 @@ impl<'a> Pass<'a> {
         let turn = self.stacks.begin_turn(self.stack).await.map_err(PassError::from);
         let owners = blocking(|| self.front_end.owners(self.stack, self.context.view()));
         let objects: Vec<Object> = owners.all.iter().map(|owner| owner.object.clone()).collect();
+        self.memory.owners = objects.len();
         self.memory.is_worth_keeping = !objects.is_empty() || owners.outsider.is_some();
         if let Some((object, problem)) = &owners.outsider {
             let reason = self.front_end.names().outsider_reason;

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 pub use node::*;
 pub use pod::*;
@@ -18,7 +19,7 @@ pub use slice::*;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
+struct Metadata<Managers = IgnoredAny> {
     name: Option<String>,
     namespace: Option<String>,
     uid: Option<String>,
@@ -26,6 +27,23 @@ struct Metadata {
     deletion_timestamp: Option<Time>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
+    managed_fields: Option<Managers>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Manager {
+    time: Option<Time>,
+}
+
+impl Metadata<Vec<Manager>> {
+    fn written_s(&self) -> Option<i64> {
+        self.managed_fields
+            .iter()
+            .flatten()
+            .flat_map(|manager| &manager.time)
+            .map(|time| time.0.as_second())
+            .max()
+    }
 }
 
 impl Metadata {

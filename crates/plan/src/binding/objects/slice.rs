@@ -7,7 +7,7 @@ use k8s_openapi::api::discovery::v1::EndpointConditions;
 
 use serde::Deserialize;
 
-use super::Metadata;
+use super::{Manager, Metadata};
 
 /// Some of the Pods behind a Service.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Slice {
     /// Unset for Endpoints, which do not say.
     pub family: Option<IpFamily>,
     pub subsets: Box<[Subset]>,
+    /// When it was last written, in Unix seconds.
+    pub written_s: Option<i64>,
 }
 
 /// Pods that share their port numbers.
@@ -44,6 +46,7 @@ pub struct Member {
 impl Slice {
     /// Keeps what bindings use.
     pub fn trim(slice: SliceObject) -> Self {
+        let written_s = slice.metadata.written_s();
         let namespace = slice.metadata.namespace.unwrap_or_default();
         let count = slice.endpoints.as_ref().map_or(0, Vec::len);
         let members = slice.endpoints.into_iter().flatten().filter_map(|endpoint| {
@@ -65,6 +68,7 @@ impl Slice {
             service: service.unwrap_or_default().into(),
             family: Some(if slice.address_type == "IPv6" { IpFamily::Ipv6 } else { IpFamily::Ipv4 }),
             subsets: [Subset::new(slice.ports, members.collect(), count)].into(),
+            written_s,
         }
     }
 
@@ -84,6 +88,7 @@ impl Slice {
             Subset::new(subset.ports, all.collect(), count)
         });
         Self {
+            written_s: endpoints.metadata.written_s(),
             namespace: namespace.into(),
             service: endpoints.metadata.name.unwrap_or_default().into(),
             family: None,
@@ -121,7 +126,7 @@ impl Subset {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SliceObject {
-    metadata: Metadata,
+    metadata: Metadata<Vec<Manager>>,
     address_type: String,
     endpoints: Option<Vec<SliceEndpoint>>,
     ports: Option<Vec<Port>>,
@@ -138,7 +143,7 @@ struct SliceEndpoint {
 /// The part of an Endpoints object that is decoded.
 #[derive(Clone, Debug, Deserialize)]
 pub struct EndpointsObject {
-    metadata: Metadata,
+    metadata: Metadata<Vec<Manager>>,
     subsets: Option<Vec<EndpointsSubset>>,
 }
 

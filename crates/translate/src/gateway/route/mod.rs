@@ -68,7 +68,7 @@ struct Builder<'a> {
     security: &'a Security<'a>,
     controls: Controls,
     report: Report,
-    targets: BTreeMap<String, Targets>,
+    targets: BTreeMap<String, Box<Targets>>,
     built: Built,
 }
 

@@ -52,7 +52,7 @@ impl Builder<'_> {
         let is_unusable = |made: &Targets| {
             !suits(listener, &made.group) || made.backend.as_ref().is_some_and(|it| it.object().1 != name)
         };
-        if self.targets.get(&id).is_some_and(is_unusable) {
+        if self.targets.get(&id).is_some_and(|made| is_unusable(made)) {
             id = format!("{id}:{}", names::hash(&[&name, &listener]));
         }
         if !self.targets.contains_key(&id) {
@@ -75,7 +75,7 @@ impl Builder<'_> {
             let props =
                 self.context.target_settings(self.route, own, kind == "Service", destination.place.clone());
             let made = self.make(&destination.to, &name, &props, listener)?;
-            self.targets.insert(id.clone(), made);
+            self.targets.insert(id.clone(), Box::new(made));
         }
         Some(Token::to(id))
     }

@@ -207,7 +207,7 @@ struct Builder<'a> {
     class_object: ObjectRef,
     controls: Controls,
     report: &'a Report,
-    targets: RefCell<BTreeMap<String, Targets>>,
+    targets: RefCell<BTreeMap<String, Box<Targets>>>,
     /// The restrictions that are refused under another key than their own.
     unreadable: RefCell<BTreeSet<Restriction>>,
     /// The backend Services whose annotations have been checked, and whether a sign-in is mistyped there.
@@ -256,6 +256,7 @@ impl Builder<'_> {
         let mut targets = self.targets.into_inner();
         targets.retain(|id, _| used.contains(id.as_str()));
         built.targets = targets;
+        built.routes.shrink_to_fit();
         Draft { contribution: built, unreadable, guarded, certificates }
     }
 

@@ -34,7 +34,7 @@ impl Builder<'_> {
             targets::external_name(service).into_iter().for_each(|fault| self.report.warn(place(), fault));
             let built = self.build_targets(service, port, place)?;
             self.count(&built, 1);
-            self.targets.borrow_mut().insert(id.clone(), built);
+            self.targets.borrow_mut().insert(id.clone(), Box::new(built));
         }
         Some(id)
     }

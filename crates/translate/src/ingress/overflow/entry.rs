@@ -46,7 +46,7 @@ pub(super) struct Entry {
 impl Entry {
     pub fn all(group: Group, history: &mut History) -> Vec<Self> {
         let mut entries = Vec::new();
-        for ingress in group.objects.ingresses() {
+        for ingress in group.objects.ingresses_around(group.name) {
             let holds = StackId::held_by(&ingress.metadata)
                 .filter_map(|held| held.number_in(group.name))
                 .collect_vec();

@@ -64,25 +64,22 @@ pub fn groups(objects: &dyn Objects, settings: &Settings) -> BTreeSet<String> {
     let held = ingresses.iter().flat_map(|one| StackId::held_by(&one.metadata));
     let further = held.filter(|stack| matches!(stack, StackId::Overflow(..)));
     further
-        .chain(with_overflow(objects, settings, |_| true))
+        .chain(with_overflow(objects, settings, None))
         .filter_map(|stack| Some(stack.group()?.0.to_owned()))
         .collect()
 }
 
 /// Whether a group has overflow.
 pub fn is_on(group: &str, objects: &dyn Objects, settings: &Settings) -> bool {
-    !with_overflow(objects, settings, |stack| stack.number_in(group).is_some()).is_empty()
+    !with_overflow(objects, settings, Some(group)).is_empty()
 }
 
-fn with_overflow(
-    objects: &dyn Objects,
-    settings: &Settings,
-    is_wanted: impl Fn(&StackId) -> bool,
-) -> Vec<StackId> {
+fn with_overflow(objects: &dyn Objects, settings: &Settings, only: Option<&str>) -> Vec<StackId> {
     let mut members = BTreeMap::<_, Vec<_>>::new();
-    for ingress in Sharing::may_overflow(objects).then(|| objects.ingresses()).into_iter().flatten() {
+    let candidates = || only.map_or_else(|| objects.ingresses(), |group| objects.ingresses_around(group));
+    for ingress in Sharing::may_overflow(objects).then(candidates).into_iter().flatten() {
         if let Class::Ours(Membership { stack, .. }) = classify(&ingress, objects, settings)
-            && is_wanted(&stack)
+            && only.is_none_or(|group| stack.number_in(group).is_some())
         {
             members.entry(stack).or_default().push(ingress);
         }

@@ -1,0 +1,108 @@
+//! What the binding controller does once, as it begins to lead. Listing a cluster's Pods takes seconds, so the bindings
+//! whose endpoints are changing read their own Pods and do not wait for that.
+
+use std::time::Duration;
+
+use albatross_api::{TargetGroupBinding, TargetType};
+use albatross_aws::CallPriority;
+use albatross_plan::binding::checkpoint;
+use albatross_runtime::Key;
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+
+use super::state::Progress;
+use super::{Controller, Shared, is_deleting, service_of};
+use crate::recency;
+
+const FIRST_PASS_POLL: Duration = Duration::from_millis(50);
+
+impl Controller {
+    pub(super) async fn start(&self) {
+        let warm_up = async {
+            let bindings = self.context.cluster.bindings.list();
+            if bindings.iter().any(|binding| binding.spec.target_type == Some(TargetType::Ip)) {
+                // A registration that needs what this reads tries again, and reports any error.
+                _ = self.backends.warm_up().await;
+            }
+        };
+        let queue = async {
+            if !self.watches.pods.is_synced() {
+                self.queue_changing();
+                self.watches.pods.synced().await;
+            }
+            self.follow_pods();
+            self.queue_changing();
+            for binding in self.context.cluster.bindings.list() {
+                self.queues.targets.add_low(Key::of(&binding.metadata));
+            }
+        };
+        tokio::join!(warm_up, queue);
+        self.verify_doubtful().await;
+    }
+
+    /// Queues the few bindings whose endpoints changed last, if the previous leader may not have finished with them.
+    fn queue_changing(&self) {
+        let changes = self.context.cluster.bindings.list().into_iter().filter_map(|binding| {
+            let slices = self.watches.slices_of(&service_of(&binding));
+            let at = Timestamp::from_second(slices.iter().filter_map(|slice| slice.written_s).max()?).ok();
+            (!checkpoint::is_newer_than(&binding, &slices)).then(|| (Key::of(&binding.metadata), at))
+        });
+        for (key, _) in recency::order(changes, Timestamp::now()).filter(|(_, is_urgent)| *is_urgent) {
+            self.queues.targets.add(key);
+        }
+    }
+
+    /// Reads, at the lowest priority, the target groups whose checkpoints are not left to the drift scan to check.
+    async fn verify_doubtful(&self) {
+        let is_doubtful = |binding: &TargetGroupBinding| {
+            self.context.settings.drift_scan_interval.is_none()
+                || !binding.is_ready()
+                // Nothing tells when the set of nodes last changed.
+                || binding.spec.target_type != Some(TargetType::Ip)
+                || !checkpoint::is_newer_than(binding, &self.watches.slices_of(&service_of(binding)))
+        };
+        let bindings = self.context.cluster.bindings.list().into_iter();
+        for key in bindings.filter(|it| is_doubtful(it)).map(|it| Key::of(&it.metadata)).collect_vec() {
+            while self.awaits_first_pass(&key) {
+                tokio::time::sleep(FIRST_PASS_POLL).await;
+            }
+            let Some((_, state)) = self.current(&key).filter(|(_, state)| state.lock().assumed) else {
+                continue;
+            };
+            if CallPriority::Scan.scope(self.check_targets(&key)).await.is_err() {
+                self.start_over(&key, &state);
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// Whether the store has the Pods that a pass over the binding needs. If it has not, the end of the list queues the
+    /// binding again. Until then the removal stage waits too.
+    pub(super) async fn has_pods_of(&self, binding: &TargetGroupBinding) -> bool {
+        let (pods, key) = (&self.watches.pods, service_of(binding));
+        if pods.is_synced() {
+            return true;
+        }
+        let service = self.context.cluster.services.get_key(&key);
+        let selector = service.as_ref().and_then(|service| service.spec.as_ref()?.selector.as_ref());
+        let is_simple = binding.spec.target_type == Some(TargetType::Ip) && !is_deleting(binding);
+        let Some(selector) = selector.filter(|selector| is_simple && !selector.is_empty()) else {
+            return false;
+        };
+        let labels = selector.iter().map(|(key, value)| format!("{key}={value}")).join(",");
+        let is_read = pods.read_ahead::<Pod>(&key.namespace, &labels).await == Ok(true);
+        let slices = self.watches.slices_of(&key);
+        let mut named = slices.iter().flat_map(|slice| slice.pods());
+        pods.is_synced() || is_read && named.all(|(namespace, name)| pods.get(namespace, name).is_some())
+    }
+
+    fn awaits_first_pass(&self, key: &Key) -> bool {
+        let Some((_, state)) = self.current(key) else {
+            return self.context.cluster.bindings.get_key(key).is_some();
+        };
+        let state = state.lock();
+        state.progress == Progress::Working && state.registered.is_none()
+    }
+}
