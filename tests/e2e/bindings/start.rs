@@ -53,6 +53,7 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
     world.scale("web", 2).await;
     world.scale("old", 1).await;
     world.apply(Ingress::new("shop").path("/b", "db")).await;
+    world.apply(Ingress::new("blog").path("/", "db")).await;
     let (grown, shrunk) = (pod_targets(&world, "web", 2).await, pod_targets(&world, "old", 1).await);
     let (release, mark) = (hold_the_list_of_pods(&world).await, world.aws.mark());
     let replica = must(world.run(&world.launch()));
@@ -60,6 +61,10 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
     world.scale("web", 3).await;
     holds(&world, &growing.target_group, pod_targets(&world, "web", 3).await).await;
     world.serves(&alb, "/b", "db").await;
+    let waits = async || {
+        world.object("ingress/blog").await["metadata"].to_string().contains("list the cluster's Pods")
+    };
+    world.until("an Ingress that needs a binding to say why it waits", waits).await;
     keeps(&world, &shrinking.target_group, &before).await;
     assert!(!replica.probe("/readyz").await);
     let actions = || BTreeSet::from_iter(world.aws.writes_since(mark).into_iter().map(|call| call.action));
@@ -67,6 +72,7 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
 
     release.send_replace(true);
     holds(&world, &shrinking.target_group, &shrunk).await;
+    world.serves(&world.hostname("ingress/blog").await, "/", "db").await;
     at_rest(&world).await;
     let writes = world.aws.writes_since(mark);
     assert_eq!(writes.iter().filter(|call| call.action == "DeregisterTargets").count(), 1, "{writes:?}");

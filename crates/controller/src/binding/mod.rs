@@ -188,10 +188,6 @@ impl Controller {
     /// The IDs and ports of the binding's wanted targets, without Pods that the Service's selector no longer matches
     /// but its EndpointSlices still list. `None` if the endpoints cannot be chosen or a watch is down.
     pub fn current_targets(&self, binding: &TargetGroupBinding) -> Option<BTreeSet<(String, u16)>> {
-        // A switch to these targets can wait for the first list, which is short.
-        if !self.watches.pods.is_synced() {
-            return Some(BTreeSet::new());
-        }
         let service = self.context.cluster.services.get_key(&service_of(binding))?;
         let selector = service.spec.as_ref()?.selector.as_ref();
         let (endpoints, None) = self.choose(binding, &binding.spec).ok()? else { return None };

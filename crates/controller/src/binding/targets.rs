@@ -45,6 +45,8 @@ impl Shared {
         if let Some(binding) = bindings.get_key(key)
             && !Box::pin(self.has_pods_of(&binding)).await
         {
+            // What an earlier pass picked may be wanted again by now.
+            self.current(key).into_iter().for_each(|(_, state)| state.lock().to_deregister.clear());
             return Ok(Outcome::Done);
         }
         let Some(binding) = bindings.get_key(key) else {

@@ -50,6 +50,10 @@ impl Watches {
         tokio::join!(self.pods.begun(), self.nodes.synced(), self.slices.synced());
     }
 
+    pub(crate) fn has_all_pods(&self) -> bool {
+        self.pods.is_synced()
+    }
+
     pub(super) fn slices_of(&self, service: &Key) -> Vec<Arc<Slice>> {
         self.by_service.get(service)
     }

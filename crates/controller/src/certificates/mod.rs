@@ -32,10 +32,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::preview::{CertificateChange, CertificatePreview};
 use self::release::Release;
 use crate::stack::secrets::{Secrets, Wake};
-use crate::{Context, front_end};
+use crate::{Context, binding, front_end};
 
 const WORKERS: usize = 16;
-/// How long after a start a stack that makes no claim can keep unused imports from being deleted.
+/// How long after it is first queued a stack that makes no claim can keep unused imports from being deleted.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) struct Certificates {
@@ -99,18 +99,19 @@ impl Certificates {
         }))
     }
 
-    pub async fn run(self: &Arc<Self>, cancel: CancellationToken) {
+    /// Most stacks are first queued when `watches` are synced.
+    pub async fn run(self: &Arc<Self>, watches: &binding::Watches, cancel: CancellationToken) {
         let reconcile = |key, _| {
             let this = self.clone();
             async move { Ok(CallPriority::Change.scope(Box::pin(this.reconcile(&key))).await) }
         };
         tokio::join!(
             self.queue.run(WORKERS, cancel.clone(), reconcile),
-            cancel.run_until_cancelled(Box::pin(self.start()))
+            cancel.run_until_cancelled(Box::pin(self.start(watches)))
         );
     }
 
-    async fn start(&self) {
+    async fn start(&self, watches: &binding::Watches) {
         let started = Instant::now();
         let pause = || {
             tokio::time::sleep(
@@ -130,7 +131,8 @@ impl Certificates {
         }
         self.state.lock().is_confirmed = true;
         self.queue_all();
-        tokio::time::sleep_until(started + LONGEST_SILENCE).await;
+        watches.synced().await;
+        tokio::time::sleep(LONGEST_SILENCE).await;
         if !std::mem::take(&mut self.state.lock().claims.unheard).is_empty() {
             self.queue_all();
         }

@@ -32,6 +32,7 @@ const INTERFACE_POLL: Duration = Duration::from_secs(3);
 const LONGEST_RELEASE: Duration = Duration::from_secs(10 * 60);
 /// How often a stack that is held at its rule quota is deployed again, in case the quota has been raised.
 const QUOTA_RETRY: Duration = Duration::from_secs(5 * 60);
+const PODS_POLL: Duration = Duration::from_millis(500);
 
 pub struct Run<'a> {
     pub(super) deployer: &'a Deployer,
@@ -101,6 +102,10 @@ impl<'a> Run<'a> {
             plan = next;
         }
         for round in 1.. {
+            if !self.deployer.binding_controller.watches().has_all_pods() && depends_on_bindings(&plan) {
+                self.overflow.take().into_iter().for_each(|overflow| overflows.put(stack, overflow));
+                return self.await_pods(plan);
+            }
             if self.is_interrupted || !self.advance(&plan).await {
                 break;
             }
@@ -113,10 +118,20 @@ impl<'a> Run<'a> {
         self.conclude(plan).await
     }
 
-    /// Ends a deploy that a quota stopped at the start. All of the plan's changes are reported as pending.
+    /// Ends a deploy that cannot go on with this plan. All of the plan's changes are reported as pending.
     fn refuse(self, mut plan: Plan) -> (Outcome, Memory) {
         plan.pending.extend(plan.changes.into_iter().map(|change| change.resource));
         (Outcome { pending: plan.pending, has_old_routes: true, ..self.outcome }, self.memory)
+    }
+
+    /// Ends a deploy before any wait's clock starts. Most bindings do nothing until a new leader has listed the Pods,
+    /// and it serves no webhook that would admit one.
+    fn await_pods(mut self, plan: Plan) -> (Outcome, Memory) {
+        let mut resources = plan.changes.iter().map(|change| &change.resource).chain(&plan.pending);
+        let what = "the controller to list the cluster's Pods".to_owned();
+        self.outcome.waits.extend(resources.next().cloned().map(|resource| Waiting { resource, what }));
+        self.outcome.look_again_within(Some(PODS_POLL));
+        self.refuse(plan)
     }
 
     /// Observes the stack again and plans. If it cannot be observed, records the failure and returns `None`.
@@ -416,6 +431,11 @@ fn learn(learnt: &mut Learnt, before: &Learnt, change: &Change, error: &Error, r
         }
         _ => false,
     }
+}
+
+fn depends_on_bindings(plan: &Plan) -> bool {
+    plan.changes.iter().any(|change| !change.op.is_aws_write())
+        || plan.reads.iter().any(|read| matches!(read, Read::Targets(_)))
 }
 
 fn needs_provisioned(change: &Change) -> bool {

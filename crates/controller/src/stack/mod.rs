@@ -20,6 +20,7 @@ mod usage;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use albatross_aws::{CallPriority, Urgency};
 use albatross_model::StackId;
@@ -119,10 +120,10 @@ impl Stacks {
         let queue = Arc::new(move |stack: &StackId| queues.of(stack).queue.add(stack.clone()));
         Arc::new(Self {
             certificates: Certificates::new(&context, queue.clone()),
+            turnstile: Turnstile::new(queue.clone()),
             secrets: Secrets::new(context.client.clone(), queue),
             usages: Usages::export(&context, deployer.binding_controller.watches().clone()),
             groups: Groups::default(),
-            turnstile: Turnstile::new(),
             context,
             deployer,
             reconcilers,
@@ -144,21 +145,26 @@ impl Stacks {
         for Reconciler { front_end, queue, .. } in self.reconcilers.0.values() {
             queues.push(queue.run(front_end.workers(&self.context.settings), cancel.clone(), reconcile));
         }
-        let certificates = self.certificates.iter().map(|one| Box::pin(one.run(cancel.clone())));
+        let watches = self.deployer.binding_controller.watches();
+        let certificates = self.certificates.iter().map(|one| Box::pin(one.run(watches, cancel.clone())));
         // The inventory must have its hints before the first pass.
         let start = cancel.run_until_cancelled(triggers::queue_all(self));
         tokio::join!(biased; start, join_all(queues), join_all(certificates));
     }
 
     async fn reconcile(self: Arc<Self>, stack: StackId, priority: Priority) -> Result<Outcome, Failure> {
+        // A check waits for AWS behind all changes, so it must not keep a place from one.
+        let owners = self.memories.lock().get(&stack).map_or(0, |memory| memory.owners);
+        let is_large = priority == Priority::Fresh && owners >= turnstile::LARGE;
+        let Some(_place) = self.turnstile.enter(&stack, is_large, Instant::now()) else {
+            return Ok(Outcome::RequeueAfter(turnstile::PATIENCE));
+        };
         let urgency = Urgency::new(match priority {
             Priority::Fresh => CallPriority::Change,
             Priority::Low => CallPriority::Verify,
         });
         self.urgencies.lock().insert(stack.clone(), urgency.clone());
         let mut memory = self.memories.lock().remove(&stack).unwrap_or_default();
-        // A check waits for AWS behind all changes, so it must not keep a place from one.
-        let _place = self.turnstile.enter(if priority == Priority::Fresh { memory.owners } else { 0 }).await;
         let result = urgency.scope(Box::pin(Pass::new(&self, &stack, priority, &mut memory).run())).await;
         self.urgencies.lock().remove(&stack);
         if memory.is_worth_keeping {

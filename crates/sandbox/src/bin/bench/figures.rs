@@ -20,6 +20,16 @@ pub enum Contestant {
     Advised,
 }
 
+impl Contestant {
+    pub fn is_for(self, scene: Scene) -> bool {
+        match self {
+            Self::Albatross => true,
+            Self::Upstream => scene != Scene::Huge,
+            Self::Advised => scene == Scene::Large,
+        }
+    }
+}
+
 /// One of the two ways to read what AWS documents of its limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

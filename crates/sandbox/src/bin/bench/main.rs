@@ -37,7 +37,7 @@ struct Args {
     print: bool,
     #[arg(long, value_delimiter = ',', default_value = "large,small,gateways,huge")]
     scenes: Vec<Scene>,
-    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream")]
+    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream,advised")]
     controllers: Vec<Contestant>,
     #[arg(long, value_delimiter = ',', default_value = "generous,strict")]
     readings: Vec<Reading>,
@@ -73,9 +73,7 @@ async fn measure(args: &Args, scene: Scene, albatross: Program) -> Result<()> {
     say("creating its objects".into());
     let stage = Stage::build(scene, albatross).await?;
     let mut launches = Vec::new();
-    for &contestant in
-        args.controllers.iter().filter(|it| scene != Scene::Huge || **it == Contestant::Albatross)
-    {
+    for &contestant in args.controllers.iter().filter(|it| it.is_for(scene)) {
         match launch(&stage, contestant).await? {
             Some(launch) => launches.push((contestant, launch)),
             None => say(format!("skipping {contestant:?}, as UPSTREAM_CONTROLLER is not set")),
@@ -95,6 +93,10 @@ async fn measure(args: &Args, scene: Scene, albatross: Program) -> Result<()> {
             say("converging".into());
             stage.reset().await?;
             let run = Run { stage: &stage, launch, contestant: *contestant, reading, results: &args.results };
+            // Upstream renumbers the rules that albatross has left, which is no part of a restart.
+            if scene == Scene::Gateways && *contestant != Contestant::Albatross {
+                measures::take_over(&run).await?;
+            }
             let outcome = match reading {
                 None => {
                     say(format!("counting the calls of {contestant:?}"));

@@ -53,6 +53,12 @@ impl Measure {
     }
 }
 
+/// Lets a controller go through the scene once, unmeasured.
+pub async fn take_over(run: &Run<'_>) -> Result<()> {
+    restart::quietly(run).await?;
+    run.stage.clear_replicas().await
+}
+
 /// Takes those of `measures` that need no limits.
 pub async fn count(run: &Run<'_>, measures: &[Measure]) -> Result<()> {
     let started = tokio::time::Instant::now();
