@@ -24,6 +24,8 @@ pub struct Policy {
     pub trusts_web_acls: bool,
     /// Remove no tag: the model may lack some that a broken member had set.
     pub keep_unknown_tags: bool,
+    /// An earlier process may have rewritten a rule for another member, and died before it changed the rule's tags.
+    pub doubts_rule_tags: bool,
     /// By ARN, the load balancers that are an accelerator's endpoint, each with that accelerator's object.
     pub endpoints: std::collections::BTreeMap<String, String>,
     pub learnt: Learnt,

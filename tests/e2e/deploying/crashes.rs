@@ -278,3 +278,38 @@ async fn an_issuance_ends_the_same_after_a_crash_at_every_write() {
 fn landed(world: &World, action: &str) -> usize {
     world.aws.writes_since(0).iter().filter(|call| call.action == action && call.error.is_none()).count()
 }
+
+#[tokio::test]
+async fn a_rule_that_was_rewritten_for_another_member_gets_its_tags_after_a_crash() {
+    let world = World::setup().without_webhooks().arg("--drift-scan-interval=0").start().await;
+    world.apps(&["web"]).await;
+    let member = |name: &str, paths: &[&str]| {
+        let empty = Ingress::new(name).group("site").annotation("tags", &format!("{name}=yes"));
+        paths.iter().fold(empty, |ingress, path| ingress.path(path, "web"))
+    };
+    world.apply(member("a", &["/a", "/old"])).await;
+    world.apply(member("b", &["/b"])).await;
+    let alb = world.hostname("ingress/b").await;
+    world.serves(&alb, "/b", "web").await;
+    world.serves(&alb, "/old", "web").await;
+    at_rest(&world).await;
+    world.stop().await;
+
+    world.apply(member("a", &["/a"])).await;
+    world.apply(member("b", &["/new", "/b"])).await;
+    let tagging = world.aws.inject(aws_sim::Fault::hold().on("RemoveTags"));
+    world.restart().await;
+    tagging.reached().await;
+    world.crash().await;
+    tagging.discard();
+    world.restart().await;
+    let teams = || {
+        let rules = world.load_balancer(&alb).listeners.remove(0).rules;
+        Vec::from_iter(rules.iter().map(|rule| ["a", "b"].map(|team| rule.tags.contains_key(team))))
+    };
+    world
+        .until("each rule to have its own tags", async || {
+            teams() == [[true, false], [false, true], [false, true]]
+        })
+        .await;
+}

@@ -50,6 +50,8 @@ pub struct Options {
     pub lifts_protection: bool,
     /// Remove no tag, because the model may lack some that are still wanted.
     pub keep_unknown_tags: bool,
+    /// Read the tags of all rules, because the last leader may have died in the middle of an edit.
+    pub doubts_rule_tags: bool,
     /// The attributes that earlier deploys set. Those that the model no longer has are reset.
     pub applied: AppliedAttributes,
     /// The load balancers and target groups whose owner can be refused without holding up another member. If
@@ -76,6 +78,7 @@ impl Options {
             trusts_web_acls: self.trusts_web_acls,
             lifts_protection: self.lifts_protection,
             keep_unknown_tags: self.keep_unknown_tags,
+            doubts_rule_tags: self.doubts_rule_tags,
             applied: self.applied.clone(),
             ..policy
         }

@@ -1,7 +1,8 @@
 //! Tags, which come after everything that carries traffic.
 //!
 //! The tags of listeners and rules take calls to read, and older controllers left them stale. So they are
-//! read only along with a change to their owner, or to the tags of a resource above them.
+//! read only along with a change to their owner or to the tags of a resource above them, or if a crash may have
+//! interrupted such a change.
 
 use albatross_model::observed::Read;
 use albatross_model::tags::{LEGACY_CLUSTER, kubernetes_cluster_key};
@@ -50,7 +51,8 @@ pub fn mend(draft: &mut Draft) {
     for tagged in &routing {
         let is_bare_frontend =
             is_frontend(tagged) && others.iter().any(|other| difference(draft, other).exists());
-        if tagged.live.is_none() && (is_retagging || (is_changing && is_bare_frontend)) {
+        let is_doubted = draft.policy.doubts_rule_tags && tagged.resource.kind == ResourceKind::Rule;
+        if tagged.live.is_none() && (is_retagging || is_doubted || (is_changing && is_bare_frontend)) {
             draft.plan.reads.insert(Read::Tags(tagged.id.to_owned()));
             all_known = false;
         }

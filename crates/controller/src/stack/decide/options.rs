@@ -52,6 +52,18 @@ fn refusable(desired: &Desired, partition: &Partition, record: &Record) -> BTree
     load_balancers.chain(target_groups).filter(is_refusable).collect()
 }
 
+/// Whether a member gives up rules that the record has, which a deploy may rewrite for another member.
+pub(crate) fn may_pass_rules_on(desired: &Desired, partition: &Partition, record: &Record) -> bool {
+    let is_edited = |owner: &Owner| {
+        desired
+            .contribution(&owner.id)
+            .zip(record.last_good(owner.uid()))
+            .is_some_and(|(used, good)| used != good)
+    };
+    partition.owners().count() > 1
+        && (!partition.leaving.is_empty() || partition.staying.iter().any(is_edited))
+}
+
 /// The options for deploying `desired`.
 pub(crate) fn of(desired: &Desired, partition: &Partition, record: &Record) -> Options {
     let applied = match desired.preserving {
@@ -66,6 +78,7 @@ pub(crate) fn of(desired: &Desired, partition: &Partition, record: &Record) -> O
     };
     let is_any = partition.staying.iter().any(|owner| owner.controls.allow_replacement);
     Options {
+        doubts_rule_tags: false,
         consent: partition.consent.is_given,
         consenting: desired.origins.keys().filter(|_| is_any).filter(consents).cloned().collect(),
         unconsenting: partition.consent.missing.clone(),

@@ -136,6 +136,8 @@ impl Pass<'_> {
         partition: &Partition,
         record: &mut Record,
     ) -> Result<deploy::Outcome, PassError> {
+        let doubts_rule_tags =
+            self.memory.logged.is_none() && options::may_pass_rules_on(desired, partition, record);
         let is_unchanged = self.log_if_changed(model);
         // Start saving the attributes before AWS is written. In the other order, a crash in between would
         // leave an attribute that is set but not recorded, and so is never reset.
@@ -143,7 +145,7 @@ impl Pass<'_> {
             self.save(record).await;
         }
         self.give_notice(desired, partition).await;
-        let options = options::of(desired, partition, record);
+        let options = deploy::Options { doubts_rule_tags, ..options::of(desired, partition, record) };
         let outcome =
             self.deploy(model, &options, |resource| desired.concerned(resource, &partition.staying)).await?;
         options::settle_attributes(model, desired, &outcome, record);
