@@ -208,7 +208,7 @@ impl Replica<'_> {
             self.watches.usable().await;
             drop(starting);
             if let Some(election) = &mut election {
-                election.acquire().await;
+                election.acquire(|| self.watches.has_all_pods()).await;
             }
         };
         if stop

@@ -22,6 +22,7 @@ use crate::{accelerator, recency};
 pub struct Cluster {
     pub ingresses: Store<Ingress>,
     by_group: Index<String, Ingress>,
+    by_class: Index<Option<String>, Ingress>,
     pub classes: Store<IngressClass>,
     pub class_params: Store<IngressClassParams>,
     pub namespace_labels: Store<BTreeMap<String, String>>,
@@ -50,6 +51,8 @@ impl Cluster {
         let ingresses = Store::watch(client, scope(), dated);
         let cluster = Self {
             by_group: ingresses.index(ingress::groups_named_by),
+            by_class: ingresses
+                .index(|one| vec![one.spec.as_ref().and_then(|spec| spec.ingress_class_name.clone())]),
             ingresses,
             classes: Store::watch(client, Scope::All, trimmed),
             class_params: Store::watch(client, Scope::All, trimmed),
@@ -130,10 +133,13 @@ impl Objects for Cluster {
     }
 
     fn ingresses_around(&self, group: &str) -> Vec<Arc<Ingress>> {
-        match self.class_params.list().iter().any(|params| ingress::assigns_group(params, group)) {
-            true => self.ingresses(),
-            false => self.by_group.get(&group.to_owned()),
-        }
+        let assigned =
+            ingress::classes_assigning(group, self).into_iter().flat_map(|class| self.by_class.get(&class));
+        let all = assigned.chain(self.by_group.get(&group.to_owned()));
+        all.map(|one| (ObjectName::of(&one.metadata), one))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
 
     fn ingress_classes(&self) -> Vec<Arc<IngressClass>> {
@@ -162,6 +168,10 @@ impl Objects for Cluster {
 
     fn gateway_objects(&self, kind: GatewayKind, namespace: Option<&str>) -> Vec<Arc<GatewayObject>> {
         self.gateways.list(kind, namespace)
+    }
+
+    fn gateway_objects_around(&self, kind: GatewayKind, name: &ObjectName) -> Vec<Arc<GatewayObject>> {
+        self.gateways.naming(kind, name)
     }
 
     fn listing(&self, kind: GatewayKind) -> Listing {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use albatross_api::gateway::{GatewayKind, GatewayObject};
 use albatross_model::{ObjectName, Settings};
-use albatross_runtime::Store;
+use albatross_runtime::{Index, Store};
 use albatross_translate::Listing;
-use albatross_translate::gateway::Controller;
+use albatross_translate::gateway::{Controller, references};
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +15,10 @@ use crate::cluster::trim_metadata;
 
 /// It has no store if Gateways are turned off.
 #[derive(Clone)]
-pub struct GatewayWatches(Arc<BTreeMap<GatewayKind, Store<GatewayObject>>>);
+pub struct GatewayWatches {
+    stores: Arc<BTreeMap<GatewayKind, Store<GatewayObject>>>,
+    by_reference: Arc<BTreeMap<GatewayKind, Index<ObjectName, GatewayObject>>>,
+}
 
 impl GatewayWatches {
     /// Routes and the like are watched only once a class of ours exists. Until then they are all another controller's.
@@ -41,29 +44,36 @@ impl GatewayWatches {
                 }
             });
         }
-        Self(Arc::new(stores))
+        let by_reference =
+            stores.iter().map(|(kind, store)| (*kind, store.index(references::names_in))).collect();
+        Self { stores: Arc::new(stores), by_reference: Arc::new(by_reference) }
     }
 
     pub fn stores(&self) -> impl Iterator<Item = &Store<GatewayObject>> {
-        self.0.values()
+        self.stores.values()
     }
 
     pub fn get(&self, kind: GatewayKind, name: &ObjectName) -> Option<Arc<GatewayObject>> {
-        self.0.get(&kind)?.get(&name.namespace, &name.name)
+        self.stores.get(&kind)?.get(&name.namespace, &name.name)
     }
 
     pub fn list(&self, kind: GatewayKind, namespace: Option<&str>) -> Vec<Arc<GatewayObject>> {
-        self.0
+        self.stores
             .get(&kind)
             .map_or_else(Vec::new, |store| namespace.map_or_else(|| store.list(), |it| store.list_in(it)))
     }
 
+    /// The objects that have a parent or a backend of this name.
+    pub fn naming(&self, kind: GatewayKind, name: &ObjectName) -> Vec<Arc<GatewayObject>> {
+        self.by_reference.get(&kind).map_or_else(Vec::new, |index| index.get(name))
+    }
+
     pub fn len(&self, kind: GatewayKind) -> usize {
-        self.0.get(&kind).map_or(0, Store::len)
+        self.stores.get(&kind).map_or(0, Store::len)
     }
 
     pub fn listing(&self, kind: GatewayKind) -> Listing {
-        self.0.get(&kind).map_or(Listing::NotServed, listing)
+        self.stores.get(&kind).map_or(Listing::NotServed, listing)
     }
 }
 

@@ -61,6 +61,10 @@ impl Watches {
         tokio::join!(self.cluster.synced(), self.endpoints.synced());
     }
 
+    pub fn has_all_pods(&self) -> bool {
+        self.endpoints.has_all_pods()
+    }
+
     /// Waits until reconciling can begin. The Pods may still be being listed.
     pub async fn usable(&self) {
         tokio::join!(self.cluster.synced(), self.endpoints.usable());

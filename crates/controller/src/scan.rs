@@ -22,12 +22,18 @@ pub(crate) struct Scan {
     bindings: binding::Controller,
     /// The earliest time at which the next step may start, given the calls that the last step made.
     next_step_at: Instant,
-    /// Each process has an order of its own, so that frequent restarts do not leave the same bindings unchecked.
+    /// Each process has an order of its own, so that frequent restarts do not leave the same subjects unchecked.
     order: RandomState,
     orphaned_since: BTreeMap<StackId, Instant>,
     /// Orphans were found while `--delete-orphans` is on. They may be the last users of the shared backend
     /// security group, so the scan tries to delete that group once they are gone.
     should_collect_backend_group: bool,
+}
+
+#[derive(Hash)]
+enum Subject {
+    Stack(StackId),
+    Binding(Key),
 }
 
 impl Scan {
@@ -72,15 +78,18 @@ impl Scan {
         if self.paced(inventory.facts().refresh()).await.is_some_and(|facts| !facts.changed.is_empty()) {
             owned().into_iter().for_each(|stack| self.stacks.revisit(stack));
         }
-        for stack in owned() {
-            let read = self.paced(inventory.refresh_stack(&stack)).await;
-            self.report(read.into_iter().flat_map(|read| read.changed));
-        }
         self.paced(bindings.check_backend_rules()).await;
-        let mut keys: Vec<_> = cluster.bindings.list().iter().map(|one| Key::of(&one.metadata)).collect();
-        keys.sort_by_cached_key(|key| self.order.hash_one(key));
-        for key in keys {
-            self.paced(bindings.check_targets(&key)).await;
+        let keys = cluster.bindings.list().into_iter().map(|one| Subject::Binding(Key::of(&one.metadata)));
+        let mut subjects: Vec<_> = owned().into_iter().map(Subject::Stack).chain(keys).collect();
+        subjects.sort_by_cached_key(|subject| self.order.hash_one(subject));
+        for subject in subjects {
+            match subject {
+                Subject::Stack(stack) => {
+                    let read = self.paced(inventory.refresh_stack(&stack)).await;
+                    self.report(read.into_iter().flat_map(|read| read.changed));
+                }
+                Subject::Binding(key) => _ = self.paced(bindings.check_targets(&key)).await,
+            }
         }
     }
 

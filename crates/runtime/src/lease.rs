@@ -107,11 +107,12 @@ impl Election {
         self.fence.clone()
     }
 
-    /// Waits until this process leads.
-    pub async fn acquire(&mut self) {
+    /// Waits until this process leads. Until it `is_warm`, other standbys get the first chance at a lease that comes free.
+    pub async fn acquire(&mut self, is_warm: impl Fn() -> bool) {
         tracing::info!(lease = self.name, identity = self.identity, "attempting to acquire leader lease");
         loop {
-            let attempt = self.try_acquire().await;
+            let handicap = if is_warm() || self.seen.is_none() { Duration::ZERO } else { 2 * POLL_EVERY };
+            let attempt = self.try_acquire(handicap).await;
             if self.note(attempt) == Some(true) {
                 LEADING.with([&self.name]).set(1);
                 tracing::info!(lease = self.name, "successfully acquired lease");
@@ -145,7 +146,7 @@ impl Election {
         }
     }
 
-    async fn try_acquire(&mut self) -> Result<bool, CallError> {
+    async fn try_acquire(&mut self, handicap: Duration) -> Result<bool, CallError> {
         let Some((mut lease, since)) = self.read().await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..Default::default() };
             return self.write(Lease { metadata, spec: Some(self.claim(0)) }).await;
@@ -154,7 +155,8 @@ impl Election {
         let holder = spec.holder_identity.unwrap_or_default();
         let term =
             Duration::from_secs(spec.lease_duration_seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
-        if !holder.is_empty() && holder != self.identity && since.elapsed() < term {
+        let held_for = if holder.is_empty() { Duration::ZERO } else { term };
+        if holder != self.identity && since.elapsed() < held_for + handicap {
             return Ok(false);
         }
         lease.spec = Some(self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)));

@@ -31,6 +31,12 @@ pub trait Objects: Sync {
     /// These kinds are optional, so "none" means nothing unless [`Self::listing`] says that the kind is listed.
     fn gateway_object(&self, kind: GatewayKind, name: &ObjectName) -> Option<Arc<GatewayObject>>;
     fn gateway_objects(&self, kind: GatewayKind, namespace: Option<&str>) -> Vec<Arc<GatewayObject>>;
+
+    /// Each object of a kind that has a parent or a backend of this name, and maybe others.
+    fn gateway_objects_around(&self, kind: GatewayKind, _name: &ObjectName) -> Vec<Arc<GatewayObject>> {
+        self.gateway_objects(kind, None)
+    }
+
     fn listing(&self, kind: GatewayKind) -> Listing;
     /// Unset unless the stack is an ALB of a group that may have several.
     fn roster(&self, stack: &StackId) -> Option<Arc<Roster>>;

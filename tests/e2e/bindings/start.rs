@@ -1,39 +1,6 @@
 //! What a new leader reads, and what it does before it has listed every Pod.
 
-use axum::body::Body;
-use axum::extract::Request;
-use tokio::sync::watch;
-
 use super::*;
-
-/// Has new replicas reach the API server through a relay, which gives them one Pod of the cluster's list and holds the
-/// rest back until it is sent `true`.
-async fn hold_the_list_of_pods(world: &World) -> watch::Sender<bool> {
-    let (release, released) = watch::channel(false);
-    let server = format!("https://127.0.0.1:{}", world.control_plane.port());
-    let root = reqwest::Certificate::from_pem(world.control_plane.certificate().as_bytes()).unwrap();
-    let (http, origin) = (sandbox::http_client().tls_certs_only([root]).build().unwrap(), server.clone());
-    let relay = axum::Router::new().fallback(async move |request: Request| {
-        let (head, body) = request.into_parts();
-        let mut url = format!("{origin}{}", head.uri);
-        if head.uri.path() == "/api/v1/pods" && url.contains("continue=") {
-            _ = released.clone().wait_for(|is_released| *is_released).await;
-        } else if head.uri.path() == "/api/v1/pods" {
-            url = url.replace("limit=250", "limit=1");
-        }
-        let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-        let reply = http.request(head.method, url).headers(head.headers).body(body).send().await.unwrap();
-        axum::http::Response::from(reply).map(Body::new)
-    });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut launch = world.launch();
-    let kubeconfig = std::fs::read_to_string(&launch.kubeconfig).unwrap();
-    let kubeconfig = kubeconfig.replace(&server, &format!("http://{}", listener.local_addr().unwrap()));
-    launch.kubeconfig = must(world.scratch.write("relayed.kubeconfig", kubeconfig));
-    world.set_launch(launch);
-    tokio::spawn(axum::serve(listener, relay).into_future());
-    release
-}
 
 #[tokio::test]
 async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_before_it_ends() {
@@ -46,6 +13,18 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
     world.apply(Ingress::new("shop").path("/a", "db")).await;
     let alb = world.hostname("ingress/shop").await;
     world.serves(&alb, "/a", "db").await;
+    let split = |weight: u8| {
+        let share = |name, weight| json!({"serviceName": name, "servicePort": 80, "weight": weight});
+        let shares = [share("db", 1 - weight), share("web", weight)];
+        Ingress::new("canary").action(
+            "/",
+            "split",
+            &json!({"type": "forward", "forwardConfig": {"targetGroups": shares}}),
+        )
+    };
+    world.apply(split(0)).await;
+    let canary = world.hostname("ingress/canary").await;
+    world.serves(&canary, "/", "db").await;
     checkpointed(&world, "db").await;
     at_rest(&world).await;
     world.stop().await;
@@ -54,17 +33,19 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
     world.scale("old", 1).await;
     world.apply(Ingress::new("shop").path("/b", "db")).await;
     world.apply(Ingress::new("blog").path("/", "db")).await;
+    world.apply(split(1)).await;
     let (grown, shrunk) = (pod_targets(&world, "web", 2).await, pod_targets(&world, "old", 1).await);
-    let (release, mark) = (hold_the_list_of_pods(&world).await, world.aws.mark());
+    let (release, mark) = (world.hold_the_list_of_pods().await, world.aws.mark());
     let replica = must(world.run(&world.launch()));
     holds(&world, &growing.target_group, &grown).await;
     world.scale("web", 3).await;
     holds(&world, &growing.target_group, pod_targets(&world, "web", 3).await).await;
     world.serves(&alb, "/b", "db").await;
-    let waits = async || {
-        world.object("ingress/blog").await["metadata"].to_string().contains("list the cluster's Pods")
-    };
-    world.until("an Ingress that needs a binding to say why it waits", waits).await;
+    for name in ["ingress/blog", "ingress/canary"] {
+        let waits =
+            async || world.object(name).await["metadata"].to_string().contains("list the cluster's Pods");
+        world.until("an Ingress that needs a binding or a target's health to say why it waits", waits).await;
+    }
     keeps(&world, &shrinking.target_group, &before).await;
     assert!(!replica.probe("/readyz").await);
     let actions = || BTreeSet::from_iter(world.aws.writes_since(mark).into_iter().map(|call| call.action));
@@ -73,6 +54,7 @@ async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_be
     release.send_replace(true);
     holds(&world, &shrinking.target_group, &shrunk).await;
     world.serves(&world.hostname("ingress/blog").await, "/", "db").await;
+    world.serves(&canary, "/", "web").await;
     at_rest(&world).await;
     let writes = world.aws.writes_since(mark);
     assert_eq!(writes.iter().filter(|call| call.action == "DeregisterTargets").count(), 1, "{writes:?}");
@@ -112,4 +94,32 @@ async fn a_start_reads_only_the_target_groups_whose_endpoints_have_changed_since
     at_rest(&world).await;
     let calls = world.aws.calls_since(mark);
     assert!(calls.iter().all(|call| call.params["TargetGroupArn"] != still.target_group), "{calls:?}");
+}
+
+#[tokio::test]
+async fn a_start_does_not_read_a_target_group_whose_old_pod_ended_after_the_checkpoint() {
+    let world = World::setup().without_webhooks().start().await;
+    let web = site(&world, "web").await;
+    world.scale("web", 2).await;
+    holds(&world, &web.target_group, pod_targets(&world, "web", 2).await).await;
+    let pods = world.list("pods").await;
+    let slow = name_of(pods.iter().find(|pod| pod["metadata"]["labels"]["app"] == "web").unwrap());
+    let before = checkpointed(&world, "web").await;
+    world.annotate(&slow, sandbox::READY_ANNOTATION, Some("false")).await;
+    let has_left = async || ![String::new(), before.clone()].contains(&checkpoint(&world, "web").await);
+    world.until("a checkpoint without the Pod", has_left).await;
+
+    let time = async || {
+        world.object("tgb/web").await["metadata"]["annotations"][format!("{CHECKPOINT}-timestamp")].clone()
+    };
+    let first = time().await;
+    world.scale("web", 1).await;
+    world.until("the checkpoint's time to be renewed", async || time().await != first).await;
+
+    world.stop().await;
+    let mark = world.aws.mark();
+    world.restart().await;
+    at_rest(&world).await;
+    let calls = world.aws.calls_since(mark);
+    assert!(calls.iter().all(|call| call.params["TargetGroupArn"] != web.target_group), "{calls:?}");
 }

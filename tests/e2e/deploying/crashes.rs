@@ -302,14 +302,22 @@ async fn a_rule_that_was_rewritten_for_another_member_gets_its_tags_after_a_cras
     tagging.reached().await;
     world.crash().await;
     tagging.discard();
-    world.restart().await;
+    // The next leader's first deploy gets nowhere, since it needs a binding.
+    world.apps(&["api"]).await;
+    world.apply(Ingress::new("c").group("site").path("/c", "api")).await;
+    let release = world.hold_the_list_of_pods().await;
+    must(world.run(&world.launch()));
+    let waits =
+        async || world.object("ingress/c").await["metadata"].to_string().contains("list the cluster's Pods");
+    world.until("a deploy to wait for the Pods", waits).await;
+    release.send_replace(true);
     let teams = || {
         let rules = world.load_balancer(&alb).listeners.remove(0).rules;
         Vec::from_iter(rules.iter().map(|rule| ["a", "b"].map(|team| rule.tags.contains_key(team))))
     };
     world
         .until("each rule to have its own tags", async || {
-            teams() == [[true, false], [false, true], [false, true]]
+            teams() == [[true, false], [false, true], [false, true], [false, false]]
         })
         .await;
 }

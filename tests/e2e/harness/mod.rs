@@ -9,6 +9,7 @@ mod controllers;
 mod gateways;
 mod objects;
 mod pool;
+mod relay;
 mod report;
 mod setup;
 mod traffic;

@@ -82,12 +82,26 @@ async fn repeated_events_are_counted_and_finalizers_respect_other_writers() {
 }
 
 #[tokio::test]
+async fn a_replica_that_is_still_listing_leaves_a_released_lease_to_others_for_a_second() {
+    let world = World::setup().empty().nodes(0).start().await;
+    let [mut first, mut second] =
+        [(); 2].map(|()| Election::new(world.cluster.client(), "default", "leader"));
+    first.acquire(|| false).await;
+    let look = tokio::time::timeout(Duration::from_secs(3), second.acquire(|| false));
+    assert!(look.await.is_err());
+    first.release().await;
+    let released = Instant::now();
+    second.acquire(|| false).await;
+    assert!(released.elapsed() >= Duration::from_secs(1));
+}
+
+#[tokio::test]
 async fn a_fence_shuts_before_a_standby_may_lead_even_if_the_lease_is_deleted() {
     let world = World::setup().empty().nodes(0).start().await;
     let [mut first, mut second] =
         [(); 2].map(|()| Election::new(world.cluster.client(), "default", "leader"));
     assert!(!first.fence().may_write());
-    first.acquire().await;
+    first.acquire(|| true).await;
     let maps =
         kube::Api::<ConfigMap>::default_namespaced(client::fenced(world.cluster.client(), first.fence()));
     let create = async |name| {
@@ -96,9 +110,9 @@ async fn a_fence_shuts_before_a_standby_may_lead_even_if_the_lease_is_deleted() 
     create("while-leading").await.unwrap();
 
     let started = Instant::now();
-    assert!(tokio::time::timeout(Duration::from_secs(2), second.acquire()).await.is_err());
+    assert!(tokio::time::timeout(Duration::from_secs(2), second.acquire(|| true)).await.is_err());
     world.delete("lease/leader").await;
-    second.acquire().await;
+    second.acquire(|| true).await;
     assert!(started.elapsed() >= Duration::from_secs(15));
     assert!(second.fence().may_write() && !first.fence().may_write());
     assert!(create("too-late").await.unwrap_err().to_string().contains("no longer be the leader"));

@@ -53,6 +53,33 @@ async fn another_controllers_address_stays_until_ours_serves_or_the_wait_ends() 
 }
 
 #[tokio::test]
+async fn the_time_that_listing_the_pods_takes_does_not_end_the_wait() {
+    let world = World::setup().without_webhooks().start().await;
+    world.apps(&["web"]).await;
+    let ip: IpAddr = text(&world.pods("web", 1).await[0]["status"]["podIP"]).parse().unwrap();
+    world.aws.fail_health_checks(ip, true);
+    // With these the wait lasts 75 s.
+    let quick = (Ingress::new("web").path("/", "web"))
+        .annotation("healthcheck-interval-seconds", "5")
+        .annotation("healthcheck-timeout-seconds", "2")
+        .annotation("healthy-threshold-count", "2");
+    let foreign = json!([{"ip": "192.0.2.1"}]);
+    world.apply(quick.class("nginx")).await;
+    must(world.cluster.patch_status("ingress/web", &json!({"loadBalancer": {"ingress": foreign}})).await);
+    world.patch("ingress/web", json!({"spec": {"ingressClassName": "alb"}})).await;
+    reaches(&world, "ingress/web", "Pending", "another controller's address").await;
+    world.stop().await;
+
+    let release = world.hold_the_list_of_pods().await;
+    must(world.run(&world.launch()));
+    tokio::time::sleep(Duration::from_secs(85)).await;
+    assert_eq!(addresses(&world, "ingress/web").await, foreign);
+    world.aws.fail_health_checks(ip, false);
+    release.send_replace(true);
+    world.until("our address", async || addresses(&world, "ingress/web").await != foreign).await;
+}
+
+#[tokio::test]
 async fn an_ingress_for_external_dns_is_told_how_to_show_only_its_frontend_nlb() {
     let world = World::new().await;
     world.apps(&["web"]).await;

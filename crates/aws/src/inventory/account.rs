@@ -143,6 +143,11 @@ impl Inventory {
     /// Reads the tags that a hinted stack depends on: those of every load balancer, and then those of
     /// the target groups that its own use or that its bindings name.
     pub(super) async fn read_hinted_tags(&self, id: &StackId) -> Result<(), Error> {
+        let listing = self.state().listed_at;
+        // Finding what is unread goes through the whole account, which is too much for each round of each deploy.
+        if self.state().stack(id).hinted_listing == listing {
+            return Ok(());
+        }
         {
             let _turn = self.0.load_balancer_tag_reading.lock().await;
             let is_load_balancer = |unread: &&mut Unread| matches!(unread.resource, Listed::LoadBalancer(_));
@@ -160,7 +165,9 @@ impl Inventory {
                     || unread.users.iter().any(|user| wanted.contains(user))
             })
         };
-        self.read_tags(&arns).await
+        self.read_tags(&arns).await?;
+        self.state().stack(id).hinted_listing = listing;
+        Ok(())
     }
 
     async fn read_tags(&self, arns: &[String]) -> Result<(), Error> {

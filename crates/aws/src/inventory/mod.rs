@@ -103,7 +103,8 @@ impl Inventory {
     pub fn hint(&self, id: &StackId, bound_target_groups: impl IntoIterator<Item = String>) {
         let mut state = self.state();
         if !state.is_complete {
-            state.stack(id).hints = Some(bound_target_groups.into_iter().collect());
+            let stack = state.stack(id);
+            (stack.hints, stack.hinted_listing) = (Some(bound_target_groups.into_iter().collect()), None);
         }
     }
 

@@ -78,6 +78,8 @@ pub(super) struct Stack {
     pub routed: HashSet<String>,
     /// The target groups that its bindings name, if the caller has said.
     pub hints: Option<Vec<String>>,
+    /// The listing of which the tags that those lead to have been read.
+    pub hinted_listing: Option<Instant>,
     pub was_observed: bool,
     /// The add-ons that have been read or set. Of a new load balancer the others are only assumed.
     pub watched: BTreeSet<Read>,

@@ -62,7 +62,8 @@ impl Shared {
         if wakes.discovery {
             self.queues.groups.add(Job::Discover);
         }
-        wakes.groups.into_iter().for_each(|id| self.queues.groups.add_after(Job::Group(id), GATHER));
+        let delay = GATHER + wakes.slack;
+        wakes.groups.into_iter().for_each(|id| self.queues.groups.add_after(Job::Group(id), delay));
         wakes.pages.into_iter().for_each(|page| self.queues.pages.add_after(page, GATHER_RECORD));
         wakes.bindings.into_iter().for_each(|key| self.queues.status.add(key));
     }

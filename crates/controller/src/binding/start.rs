@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 
 use super::state::Progress;
+use super::watches::last_written;
 use super::{Controller, Shared, is_deleting, service_of};
 use crate::recency;
 
@@ -45,7 +46,7 @@ impl Controller {
     fn queue_changing(&self) {
         let changes = self.context.cluster.bindings.list().into_iter().filter_map(|binding| {
             let slices = self.watches.slices_of(&service_of(&binding));
-            let at = Timestamp::from_second(slices.iter().filter_map(|slice| slice.written_s).max()?).ok();
+            let at = last_written(&slices);
             (!checkpoint::is_newer_than(&binding, &slices)).then(|| (Key::of(&binding.metadata), at))
         });
         for (key, _) in recency::order(changes, Timestamp::now()).filter(|(_, is_urgent)| *is_urgent) {

@@ -1,10 +1,11 @@
 //! The status stage: writes a binding's `Ready` condition and checkpoint, and removes its finalizer when
 //! cleanup is done.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use albatross_api::{BINDING_FINALIZER, StoredBinding, TargetGroupBinding};
-use albatross_plan::binding::checkpoint;
+use albatross_api::{BINDING_FINALIZER, StoredBinding, TargetGroupBinding, TargetType};
+use albatross_plan::binding::{Slice, checkpoint};
 use albatross_runtime::{Failure, Key, Outcome, finalizer, printable, reference};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -16,12 +17,13 @@ use super::ledger::RuleStatus;
 use super::liveness::Liveness;
 use super::problem::Problem;
 use super::state::{Progress, State};
-use super::{Shared, cleanup, is_deleting};
+use super::watches::last_written;
+use super::{Shared, cleanup, is_deleting, service_of};
 
 const RECONCILED: &str = "SuccessfullyReconciled";
 pub(super) const HOLDS_BACK: &str = "There is no record of which backend rules this binding uses, so no older rule is revoked until it is corrected or deleted";
-/// A checkpoint is written once targets have not changed for this long, so a rollout costs only two patches:
-/// one to clear it and one to set it.
+/// A checkpoint is written once targets have not changed for this long, so a rollout costs few patches: one to
+/// clear it, one to set it, and one to renew its time when the last old Pod has gone.
 const QUIET: Duration = Duration::from_secs(3);
 
 /// What the `Ready` condition should say.
@@ -65,7 +67,12 @@ fn verdict(state: &State, rules: &RuleStatus) -> Option<Verdict> {
 
 /// Upstream skips a binding whose checkpoint matches. So one is written only when targets, rules and gates
 /// are all done, and it is cleared on a failure or while targets change.
-fn next_checkpoint(binding: &TargetGroupBinding, state: &State, rules: &RuleStatus) -> Checkpoint {
+fn next_checkpoint(
+    binding: &TargetGroupBinding,
+    state: &State,
+    rules: &RuleStatus,
+    slices: &[Arc<Slice>],
+) -> Checkpoint {
     let saved = binding.annotations().get(checkpoint::ANNOTATION).map_or("", String::as_str);
     let clear = if saved.is_empty() { Checkpoint::Leave } else { Checkpoint::Write(String::new()) };
     let Some(endpoints) = state.endpoints(binding) else { return clear };
@@ -81,6 +88,7 @@ fn next_checkpoint(binding: &TargetGroupBinding, state: &State, rules: &RuleStat
         && *rules == RuleStatus::InPlace
         && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {
+        Some(_) if saved == exact && is_done && !state.assumed => renewal(binding, slices, exact),
         Some(_) if saved == exact => Checkpoint::Leave,
         None if saved == exact && is_working => Checkpoint::Leave,
         Some(since) if is_done => match QUIET.checked_sub(since.elapsed()).filter(|_| saved.is_empty()) {
@@ -88,6 +96,18 @@ fn next_checkpoint(binding: &TargetGroupBinding, state: &State, rules: &RuleStat
             None => Checkpoint::Write(exact),
         },
         _ => clear,
+    }
+}
+
+/// Slices change without the endpoints, as when a Pod that has left them ends. The next start trusts only a checkpoint
+/// that is newer.
+fn renewal(binding: &TargetGroupBinding, slices: &[Arc<Slice>], exact: String) -> Checkpoint {
+    let is_outdated =
+        binding.spec.target_type == Some(TargetType::Ip) && !checkpoint::is_newer_than(binding, slices);
+    let Some(changed_at) = last_written(slices).filter(|_| is_outdated) else { return Checkpoint::Leave };
+    match Duration::try_from(Timestamp::now().duration_since(changed_at)).unwrap_or_default() {
+        age if age >= QUIET => Checkpoint::Write(exact),
+        age => Checkpoint::Wait(QUIET - age),
     }
 }
 
@@ -115,9 +135,10 @@ impl Shared {
             self.queues.targets.add(key.clone());
         }
         let rules = self.ledger.lock().rule_status(key, &binding);
+        let slices = self.watches.slices_of(&service_of(&binding));
         let (mut verdict, checkpoint) = {
             let state = state.lock();
-            (verdict(&state, &rules), next_checkpoint(&binding, &state, &rules))
+            (verdict(&state, &rules), next_checkpoint(&binding, &state, &rules, &slices))
         };
         if let Some(verdict) = verdict.as_mut().filter(|verdict| !verdict.is_ready)
             && self.ledger.lock().may_use_any_rule(key, &binding)

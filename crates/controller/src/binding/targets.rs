@@ -41,18 +41,15 @@ pub(super) struct Pass<'a> {
 
 impl Shared {
     pub(super) async fn sync_targets(&self, key: &Key, priority: Priority) -> Result<Outcome, Failure> {
-        let bindings = &self.context.cluster.bindings;
-        if let Some(binding) = bindings.get_key(key)
-            && !Box::pin(self.has_pods_of(&binding)).await
-        {
+        let Some(binding) = self.context.cluster.bindings.get_key(key) else {
+            self.forget(key);
+            return Ok(Outcome::Done);
+        };
+        if !Box::pin(self.has_pods_of(&binding)).await {
             // What an earlier pass picked may be wanted again by now.
             self.current(key).into_iter().for_each(|(_, state)| state.lock().to_deregister.clear());
             return Ok(Outcome::Done);
         }
-        let Some(binding) = bindings.get_key(key) else {
-            self.forget(key);
-            return Ok(Outcome::Done);
-        };
         let (state, is_first) = self.state_for(key, &binding);
         let (result, category) = match is_deleting(&binding) {
             true => (self.clean_up(key, &binding, &state).await, "cleanup_error"),

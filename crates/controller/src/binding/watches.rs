@@ -18,6 +18,12 @@ pub struct Watches {
     by_service: Index<Key, Slice>,
 }
 
+/// When the last of these slices was written. Unset if there are none, or one does not say.
+pub(super) fn last_written(slices: &[Arc<Slice>]) -> Option<jiff::Timestamp> {
+    let times: Option<Vec<_>> = slices.iter().map(|slice| slice.written_s).collect();
+    jiff::Timestamp::from_second(times?.into_iter().max()?).ok()
+}
+
 impl Watches {
     /// Starts every watch, and returns at once.
     pub fn start(client: &Client, settings: &Settings) -> Self {

@@ -90,6 +90,9 @@ impl<'a> Run<'a> {
     pub async fn finish(mut self, refusable: &BTreeSet<ResourceKey>) -> (Outcome, Memory) {
         let (overflows, stack) = (&self.deployer.overflows, &self.model.id);
         let mut plan = self.plan();
+        if self.needs_pods(&plan) {
+            return self.await_pods(plan);
+        }
         if self.lacks_room_in_region(&plan, refusable).await {
             return self.refuse(plan);
         }
@@ -102,7 +105,7 @@ impl<'a> Run<'a> {
             plan = next;
         }
         for round in 1.. {
-            if !self.deployer.binding_controller.watches().has_all_pods() && depends_on_bindings(&plan) {
+            if self.needs_pods(&plan) {
                 self.overflow.take().into_iter().for_each(|overflow| overflows.put(stack, overflow));
                 return self.await_pods(plan);
             }
@@ -124,9 +127,14 @@ impl<'a> Run<'a> {
         (Outcome { pending: plan.pending, has_old_routes: true, ..self.outcome }, self.memory)
     }
 
+    fn needs_pods(&self, plan: &Plan) -> bool {
+        !self.deployer.binding_controller.watches().has_all_pods() && depends_on_bindings(plan)
+    }
+
     /// Ends a deploy before any wait's clock starts. Most bindings do nothing until a new leader has listed the Pods,
     /// and it serves no webhook that would admit one.
-    fn await_pods(mut self, plan: Plan) -> (Outcome, Memory) {
+    fn await_pods(mut self, mut plan: Plan) -> (Outcome, Memory) {
+        self.outcome.holds = std::mem::take(&mut plan.holds);
         let mut resources = plan.changes.iter().map(|change| &change.resource).chain(&plan.pending);
         let what = "the controller to list the cluster's Pods".to_owned();
         self.outcome.waits.extend(resources.next().cloned().map(|resource| Waiting { resource, what }));

@@ -52,7 +52,16 @@ impl FrontEnd for Gateways {
     fn stacks(&self, view: View) -> Vec<(StackId, Option<Timestamp>)> {
         let dated = |one: &GatewayObject| {
             let stack = StackId::Gateway(self.0, ObjectName::of(&one.metadata));
-            stacks_of(one, view).contains(&stack).then(|| (stack, recency::edited_at(&one.metadata)))
+            let dependents = || match gateway::claim(one, view.objects, view.settings) {
+                Claim::Ours(controller, _) => {
+                    references::dependents(one, controller, view.objects, view.settings)
+                }
+                _ => Vec::new(),
+            };
+            stacks_of(one, view).contains(&stack).then(|| {
+                let edits = dependents().into_iter().map(|it| recency::edited_at(&it.metadata));
+                (stack, edits.fold(recency::edited_at(&one.metadata), Option::max))
+            })
         };
         view.objects.gateway_objects(GatewayKind::Gateway, None).iter().filter_map(|one| dated(one)).collect()
     }
@@ -233,6 +242,10 @@ pub(crate) fn stacks_concerned(object: &GatewayObject, view: View) -> BTreeSet<S
     let mut stacks = stacks_named(references::gateways_concerned(object, view.objects), view);
     stacks.extend(object.gateway().map(|_| stacks_of(object, view)).unwrap_or_default());
     stacks
+}
+
+pub(crate) fn stacks_used_in(namespace: &str, view: View) -> BTreeSet<StackId> {
+    stacks_named(Some(references::gateways_used_in(namespace, view.objects)), view)
 }
 
 pub(crate) fn stacks_forwarding_to(service: &ObjectName, view: View) -> BTreeSet<StackId> {

@@ -157,7 +157,7 @@ impl Stacks {
         let owners = self.memories.lock().get(&stack).map_or(0, |memory| memory.owners);
         let is_large = priority == Priority::Fresh && owners >= turnstile::LARGE;
         let Some(_place) = self.turnstile.enter(&stack, is_large, Instant::now()) else {
-            return Ok(Outcome::RequeueAfter(turnstile::PATIENCE));
+            return Ok(Outcome::Postponed(turnstile::PATIENCE));
         };
         let urgency = Urgency::new(match priority {
             Priority::Fresh => CallPriority::Change,

@@ -28,7 +28,7 @@ pub(super) fn subscribe(stacks: &Arc<Stacks>) {
         of_ingresses(context, &context.cluster.ingresses.list())
     });
     follow(stacks, &cluster.namespace_labels, |context, namespace, _, _| {
-        let of_gateways = gateway::stacks_named(None, context.view());
+        let of_gateways = gateway::stacks_used_in(&namespace.name, context.view());
         &of_ingresses(context, &context.cluster.ingresses.list_in(&namespace.name)) | &of_gateways
     });
     follow_gateways(stacks);

@@ -131,7 +131,7 @@ impl Meter {
         let controller = self.controller;
         let label = match result {
             Ok(Outcome::Done) => "success",
-            Ok(Outcome::RequeueAfter(_)) => "requeue_after",
+            Ok(Outcome::RequeueAfter(_) | Outcome::Postponed(_)) => "requeue_after",
             Err(failure) => {
                 FAMILIES.errors.with([controller]).inc();
                 FAMILIES.categories.with([controller, failure.category]).inc();

@@ -43,6 +43,8 @@ pub enum Outcome {
     Done,
     /// Something is awaited. This is not an error, and holds no worker.
     RequeueAfter(Duration),
+    /// As that, but nothing was tried, so earlier failures still count for the backoff.
+    Postponed(Duration),
 }
 
 /// The result of a reconcile that failed, and will be retried with a backoff.

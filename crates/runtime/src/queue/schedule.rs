@@ -108,7 +108,11 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         let entry = self.entries.get_mut(key)?;
         let (priority, _) = entry.running.take()?;
         self.running[priority as usize] -= 1;
-        entry.failures = if result.is_ok() { 0 } else { entry.failures.saturating_add(1) };
+        entry.failures = match result {
+            Ok(Outcome::Postponed(_)) => entry.failures,
+            Ok(_) => 0,
+            Err(_) => entry.failures.saturating_add(1),
+        };
         if let Some((priority, ticket)) = entry.waiting {
             self.lanes[priority as usize].insert(ticket, key.clone());
             return None;
@@ -123,7 +127,7 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                 }
                 return changed_at;
             }
-            Ok(Outcome::RequeueAfter(delay)) => *delay,
+            Ok(Outcome::RequeueAfter(delay) | Outcome::Postponed(delay)) => *delay,
             Err(failure) => backoff(entry.failures).max(failure.min_delay),
         };
         let ticket = *entry.retry.insert((now.checked_add(delay)?, number));

@@ -66,6 +66,21 @@ fn failures_back_off_up_to_two_minutes_and_never_below_what_they_ask() {
 }
 
 #[test]
+fn a_key_that_is_postponed_between_failures_still_backs_off() {
+    let (mut schedule, mut now) = (Schedule::default(), Instant::now());
+    schedule.add(1, Fresh, now);
+    let mut delays = Vec::new();
+    for result in [Err(Failure::new("test", "down")), Ok(Outcome::Postponed(SECOND))].iter().cycle().take(7) {
+        assert_eq!(next(&mut schedule, 1, now), Some(1));
+        schedule.finish(&1, result, now);
+        let due = schedule.next_timer().unwrap();
+        delays.push((due - now).as_millis());
+        now = due;
+    }
+    assert_eq!(delays, [250, 1000, 500, 1000, 1000, 1000, 2000]);
+}
+
+#[test]
 fn a_run_cancels_its_own_requeue_but_not_an_alarm() {
     let (mut schedule, now) = (Schedule::default(), Instant::now());
     schedule.add_at(1, now + 5 * SECOND);

@@ -1,6 +1,6 @@
 //! Which objects name which, for finding a Gateway's members and the Gateways that a change concerns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use albatross_api::gateway::{
@@ -64,9 +64,17 @@ pub fn dependents(
     settings: &Settings,
 ) -> Vec<Arc<GatewayObject>> {
     let children = |kind, names: &BTreeSet<ObjectRef>| {
-        let mut all = objects.gateway_objects(kind, None);
-        all.retain(|one| !one.is_deleting() && parents(one).any(|parent| names.contains(&parent)));
-        all
+        let near = names
+            .iter()
+            .map(|parent| &parent.name)
+            .flat_map(|name| objects.gateway_objects_around(kind, name));
+        let attached =
+            near.filter(|one| !one.is_deleting() && parents(one).any(|parent| names.contains(&parent)));
+        attached
+            .map(|one| (ObjectName::of(&one.metadata), one))
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect::<Vec<_>>()
     };
     let mut names = BTreeSet::from([id_of(gateway)]);
     let mut found = children(GatewayKind::ListenerSet, &names);
@@ -167,7 +175,19 @@ pub(super) fn configured_backend(configuration: &GatewayObject) -> Option<(&str,
 pub fn gateways_forwarding_to(kind: &str, name: &ObjectName, objects: &dyn Objects) -> BTreeSet<ObjectName> {
     let forwards =
         |route: &Arc<GatewayObject>| backends(route).any(|(its, to, _)| its == kind && to == *name);
-    routes(objects, None).filter(forwards).flat_map(|route| gateways_of(&route, objects)).collect()
+    let near = GatewayKind::ROUTES.into_iter().flat_map(|kind| objects.gateway_objects_around(kind, name));
+    near.filter(forwards).flat_map(|route| gateways_of(&route, objects)).collect()
+}
+
+/// The Gateways that some route or ListenerSet of a namespace asks to be part of.
+pub fn gateways_used_in(namespace: &str, objects: &dyn Objects) -> BTreeSet<ObjectName> {
+    let sets = objects.gateway_objects(GatewayKind::ListenerSet, Some(namespace));
+    routes(objects, Some(namespace)).chain(sets).flat_map(|child| gateways_of(&child, objects)).collect()
+}
+
+/// The names of an object's parents and backends.
+pub fn names_in(object: &GatewayObject) -> Vec<ObjectName> {
+    parents(object).map(|parent| parent.name).chain(backends(object).map(|(_, name, _)| name)).collect()
 }
 
 /// The Gateways whose model or status this object can affect. Unset if it can affect any.

@@ -1,5 +1,6 @@
 //! Whether an Ingress is ours, and which group it is in.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use albatross_api::IngressClassParams;
@@ -100,10 +101,21 @@ pub fn groups_named_by(ingress: &Ingress) -> Vec<String> {
     stacks.filter_map(|stack| Some(stack.group()?.0.to_owned())).collect()
 }
 
-/// Whether the settings of a class put its Ingresses in this group.
-pub fn assigns_group(params: &IngressClassParams, group: &str) -> bool {
-    let stack = params.spec.group.as_ref().and_then(|it| named_group(&it.name).ok());
-    stack.is_some_and(|stack| stack.number_in(group).is_some())
+/// The values of `spec.ingressClassName` by which a class can put an Ingress in this group.
+pub fn classes_assigning(group: &str, objects: &dyn Objects) -> BTreeSet<Option<String>> {
+    let assigns = |class: &Arc<IngressClass>| {
+        let params = params_of(class, objects).ok().flatten();
+        let stack = params.and_then(|params| named_group(&params.spec.group.as_ref()?.name).ok());
+        stack.is_some_and(|stack| stack.number_in(group).is_some())
+    };
+    let names = |class: Arc<IngressClass>| {
+        is_default(&class).then_some(None).into_iter().chain([Some(class.name_any())])
+    };
+    objects.ingress_classes().into_iter().filter(assigns).flat_map(names).collect()
+}
+
+fn is_default(class: &IngressClass) -> bool {
+    class.annotations().get(DEFAULT_CLASS_ANNOTATION).is_some_and(|value| value == "true")
 }
 
 pub(super) fn order(own: &Annotations) -> Result<i32, Fault> {
@@ -130,10 +142,7 @@ fn find_class(name: Option<&str>, objects: &dyn Objects) -> Result<Option<Arc<In
             .map(Some)
             .ok_or_else(missing);
     }
-    let is_default = |class: &Arc<IngressClass>| {
-        class.annotations().get(DEFAULT_CLASS_ANNOTATION).is_some_and(|value| value == "true")
-    };
-    let mut defaults: Vec<_> = classes.filter(is_default).collect();
+    let mut defaults: Vec<_> = classes.filter(|class| is_default(class)).collect();
     if defaults.len() > 1 && defaults.iter().any(|class| is_ours(class) || existing::is_such(class)) {
         let names = defaults.iter().map(|class| class.name_any()).sorted().join(", ");
         let cause = format!("it names no class, and several are the default: {names}");

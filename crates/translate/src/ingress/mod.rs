@@ -35,7 +35,7 @@ use k8s_openapi::api::networking::v1::Ingress;
 
 pub use class::{
     CLASS_ANNOTATION, CONTROLLER, Class, DEFAULT_CLASS_ANNOTATION, GROUP_NAME_ANNOTATION,
-    GROUP_ORDER_ANNOTATION, Membership, assigns_group, classify, groups_named_by,
+    GROUP_ORDER_ANNOTATION, Membership, classes_assigning, classify, groups_named_by,
 };
 pub use contribution::Contribution;
 pub use existing::ExistingListeners;

@@ -9,6 +9,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use albatross_api::TargetGroupBinding;
 use albatross_model::Settings;
@@ -24,6 +25,9 @@ pub(super) use self::group::Group;
 pub(super) use self::recall::{Entry, PAGES, Page};
 use self::recall::{Unrecorded, page_of};
 use super::problem::Problem;
+
+/// A pass over a security group goes through all claims, and a start enters each. This keeps that work in proportion.
+const SLACK_PER_CLAIM: Duration = Duration::from_micros(250);
 
 /// Whether AWS has caught up with a binding's backend rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +54,8 @@ pub(super) enum Discovery {
 pub(super) struct Wakes {
     /// The security groups that need a pass.
     pub groups: BTreeSet<String>,
+    /// How long those passes can wait, since no traffic does.
+    pub slack: Duration,
     /// The bindings to queue for the status stage.
     pub bindings: Vec<Key>,
     pub discovery: bool,
@@ -115,6 +121,9 @@ impl Ledger {
             }
         }
         wakes.groups.extend(claim.retire(&self.groups));
+        if !claim.groups.is_empty() && claim.is_in_place(&self.groups) {
+            wakes.slack = SLACK_PER_CLAIM.saturating_mul(self.claims.len().try_into().unwrap_or(u32::MAX));
+        }
         self.claims.insert(key.clone(), claim);
         if self.try_recording(key) {
             wakes.groups.extend(self.deferred());

@@ -158,3 +158,18 @@ fn a_new_port_waits_for_its_rule_while_only_terminating_pods_serve() {
     _ = ledger.enter(&key(&web), Claim::new(&web, groups, Completeness::Complete, Leftovers::Any));
     assert!(!ledger.admits(&key(&web), 8080, &[80].into()));
 }
+
+#[test]
+fn among_many_claims_a_pass_can_wait_unless_a_rule_is_missing() {
+    let mut ledger = holding(&[(NODES, &[rule("sg-alb", 80)])]);
+    let mut slack = |name: usize, port| {
+        let binding = binding(&name.to_string(), 1, "sg-alb");
+        let wants = Wants { needed: [rule("sg-alb", port)].into(), ..Wants::default() };
+        let claim =
+            Claim::new(&binding, [(NODES.to_owned(), wants)].into(), Completeness::Complete, Leftovers::NONE);
+        ledger.enter(&key(&binding), claim).slack
+    };
+    let slacks = (0..=4000).map(|name| slack(name, 80)).collect_vec();
+    assert_eq!((slacks[0], slacks[4000]), (Duration::ZERO, Duration::from_secs(1)));
+    assert_eq!(slack(4001, 81), Duration::ZERO);
+}

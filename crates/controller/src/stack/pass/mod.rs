@@ -86,6 +86,8 @@ pub(super) struct Memory {
     recheck: Option<Recheck>,
     /// The hash of the model that was last logged.
     logged: Option<u64>,
+    /// Set by a leader's first deploy, and kept until one finishes. See [`deploy::Options`].
+    doubts_rule_tags: bool,
     /// The UID and the text of each notice that has been given, so that none is given twice.
     notified: BTreeSet<(String, String)>,
     /// When to ask next whether a load balancer has been provisioned.

@@ -76,7 +76,7 @@ impl Pass<'_> {
                     .await;
                     let bindings =
                         here.iter().flat_map(|member| bindings_of(member, desired, outcome)).collect_vec();
-                    let since = waits.get(&first.id.name).copied().unwrap_or_else(Instant::now);
+                    let since = self.unhealthy_since(waits.get(&first.id.name));
                     self.memory.moves.waits.insert(first.id.name.clone(), since);
                     let Some(obstacle) = obstacles.into_iter().flatten().next() else { continue };
                     if since.elapsed() >= patience(&bindings, model, &outcome.observed)

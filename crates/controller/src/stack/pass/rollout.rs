@@ -136,8 +136,9 @@ impl Pass<'_> {
         partition: &Partition,
         record: &mut Record,
     ) -> Result<deploy::Outcome, PassError> {
-        let doubts_rule_tags =
+        self.memory.doubts_rule_tags |=
             self.memory.logged.is_none() && options::may_pass_rules_on(desired, partition, record);
+        let doubts_rule_tags = self.memory.doubts_rule_tags;
         let is_unchanged = self.log_if_changed(model);
         // Start saving the attributes before AWS is written. In the other order, a crash in between would
         // leave an attribute that is set but not recorded, and so is never reset.
@@ -148,6 +149,7 @@ impl Pass<'_> {
         let options = deploy::Options { doubts_rule_tags, ..options::of(desired, partition, record) };
         let outcome =
             self.deploy(model, &options, |resource| desired.concerned(resource, &partition.staying)).await?;
+        self.memory.doubts_rule_tags &= !outcome.is_done() || outcome.retry_after.is_some();
         options::settle_attributes(model, desired, &outcome, record);
         self.report_drift(&outcome, desired, partition, is_unchanged);
         Ok(outcome)

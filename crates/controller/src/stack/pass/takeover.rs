@@ -70,7 +70,7 @@ impl Pass<'_> {
             join_all(arriving.iter().map(|(member, _)| self.obstacle(member, outcome, desired))).await;
         let mut due = Vec::new();
         for ((member, addresses), obstacle) in arriving.into_iter().zip(obstacles) {
-            let since = waits.get(member.uid()).copied().unwrap_or_else(Instant::now);
+            let since = self.unhealthy_since(waits.get(member.uid()));
             let patience = patience(&bindings_of(member, desired, outcome), model, live);
             match obstacle {
                 Some(obstacle) if since.elapsed() < patience => {
@@ -96,6 +96,12 @@ impl Pass<'_> {
             due.push((member, addresses));
         }
         due
+    }
+
+    /// When a wait for healthy targets began. Until the Pods are listed no health is read, so that time does not count.
+    pub(super) fn unhealthy_since(&self, noted: Option<&Instant>) -> Instant {
+        let counts = self.stacks.deployer.binding_controller.watches().has_all_pods();
+        noted.copied().filter(|_| counts).unwrap_or_else(Instant::now)
     }
 
     /// Why some request to the member would fail now.
