@@ -8,7 +8,8 @@ use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::Inventory;
-use super::state::{Listed, State, Unread, merge_listed};
+use super::state::{Listed, State, merge_listed};
+use super::unread::Unread;
 use crate::describe::{BATCH, ListedGroup};
 use crate::{CallPriority, Error, Urgency};
 
@@ -62,8 +63,7 @@ impl Inventory {
             .flat_map(|(id, stack)| stack.arns().map(move |arn| (arn.clone(), id.clone())))
             .collect();
         let mut parts: HashMap<StackId, Observed> = HashMap::new();
-        let mut strangers = HashSet::new();
-        state.unread.clear();
+        let (mut strangers, mut unread) = (HashSet::new(), Vec::new());
         let load_balancers =
             load_balancers.into_iter().map(|one| (Listed::LoadBalancer(one.into()), Vec::new()));
         let target_groups =
@@ -78,11 +78,10 @@ impl Inventory {
             } else if let Some(arn) = state.strangers.take(resource.arn()) {
                 strangers.insert(arn);
             } else {
-                let arn = resource.arn().to_owned();
-                state.unread.insert(arn, Unread { resource, users, listed_at: started, is_asked: false });
+                unread.push((resource, users));
             }
         }
-        state.strangers = strangers;
+        (state.strangers, state.unread) = (strangers, Unread::new(unread, started));
         for group in security_groups {
             if let Some(id) = StackId::from_tags(&group.tags, self.cluster()) {
                 state.stack(&id);
@@ -110,6 +109,7 @@ impl Inventory {
         if state.is_complete {
             state.stacks.retain(|_, stack| !stack.is_idle());
         }
+        state.index_names();
         state.listed_at = Some(started);
     }
 
@@ -123,10 +123,10 @@ impl Inventory {
             urgency.raise(priority);
             let arns = {
                 let mut state = self.state();
-                let mut arns = claim_spare(&mut state, BATCH * BATCHES_AT_ONCE);
+                let mut arns = state.unread.claim_spare(BATCH * BATCHES_AT_ONCE);
                 if arns.is_empty() {
                     // Whoever asked for these has failed, been cancelled or is still waiting.
-                    arns.extend(state.unread.keys().take(BATCH * BATCHES_AT_ONCE).cloned());
+                    arns.extend(state.unread.arns().take(BATCH * BATCHES_AT_ONCE).map(str::to_owned));
                 }
                 if arns.is_empty() {
                     state.is_complete = true;
@@ -143,31 +143,22 @@ impl Inventory {
     /// Reads the tags that a hinted stack depends on: those of every load balancer, and then those of
     /// the target groups that its own use or that its bindings name.
     pub(super) async fn read_hinted_tags(&self, id: &StackId) -> Result<(), Error> {
-        let listing = self.state().listed_at;
-        // Finding what is unread goes through the whole account, which is too much for each round of each deploy.
-        if self.state().stack(id).hinted_listing == listing {
-            return Ok(());
-        }
         {
             let _turn = self.0.load_balancer_tag_reading.lock().await;
-            let is_load_balancer = |unread: &&mut Unread| matches!(unread.resource, Listed::LoadBalancer(_));
-            let arns = self.state().unread.values_mut().filter(is_load_balancer).map(ask).collect_vec();
+            let arns = self.state().unread.claim_load_balancers();
             CallPriority::Change.scope(self.read_tags(&arns)).await?;
         }
         let arns = {
             let mut state = self.state();
             let stack = state.stack(id);
             let hints = stack.hints.iter().flatten();
-            let wanted: HashSet<_> =
-                hints.chain(stack.view.load_balancers.iter().map(|one| &one.arn)).cloned().collect();
-            claim(&mut state, |unread| {
-                wanted.contains(unread.resource.arn())
-                    || unread.users.iter().any(|user| wanted.contains(user))
-            })
+            let wanted =
+                hints.chain(stack.view.load_balancers.iter().map(|one| &one.arn)).cloned().collect_vec();
+            let mut arns = state.unread.claim(&wanted);
+            arns.extend(state.unread.claim_spare(arns.len().next_multiple_of(BATCH) - arns.len()));
+            arns
         };
-        self.read_tags(&arns).await?;
-        self.state().stack(id).hinted_listing = listing;
-        Ok(())
+        self.read_tags(&arns).await
     }
 
     async fn read_tags(&self, arns: &[String]) -> Result<(), Error> {
@@ -185,28 +176,4 @@ impl Inventory {
         }
         Ok(())
     }
-}
-
-/// The unread ARNs that are wanted, and as many others as fill their last batch.
-fn claim(state: &mut State, is_wanted: impl Fn(&Unread) -> bool) -> Vec<String> {
-    let wanted = state.unread.values_mut().filter(|unread| is_wanted(unread));
-    let mut arns: Vec<_> = wanted.map(ask).collect();
-    arns.extend(claim_spare(state, arns.len().next_multiple_of(BATCH) - arns.len()));
-    arns
-}
-
-/// Up to `limit` ARNs that nobody has asked for: load balancers first, then target groups in use.
-fn claim_spare(state: &mut State, limit: usize) -> Vec<String> {
-    if limit == 0 {
-        return Vec::new();
-    }
-    let spare = state.unread.values_mut().filter(|unread| !unread.is_asked);
-    let rank =
-        |unread: &&mut Unread| (matches!(unread.resource, Listed::TargetGroup(_)), unread.users.is_empty());
-    spare.sorted_by_key(rank).take(limit).map(ask).collect()
-}
-
-fn ask(unread: &mut Unread) -> String {
-    unread.is_asked = true;
-    unread.resource.arn().to_owned()
 }

@@ -24,6 +24,7 @@ mod merge;
 mod ownership;
 mod reread;
 mod state;
+mod unread;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -103,8 +104,7 @@ impl Inventory {
     pub fn hint(&self, id: &StackId, bound_target_groups: impl IntoIterator<Item = String>) {
         let mut state = self.state();
         if !state.is_complete {
-            let stack = state.stack(id);
-            (stack.hints, stack.hinted_listing) = (Some(bound_target_groups.into_iter().collect()), None);
+            state.stack(id).hints = Some(bound_target_groups.into_iter().collect());
         }
     }
 

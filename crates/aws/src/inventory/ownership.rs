@@ -18,7 +18,9 @@ use crate::{Error, ErrorClass};
 impl Inventory {
     /// Stops a create whose name is known to be taken, before it can touch the holder.
     pub(super) async fn check_name_is_free(&self, id: &StackId, op: &Op) -> Result<(), Error> {
-        let Some(name) = name_claimed_by(op).filter(|name| self.state().knows(name)) else { return Ok(()) };
+        let Some(name) = name_claimed_by(op).filter(|name| self.state().is_taken(name)) else {
+            return Ok(());
+        };
         let call = Call::elb(op.action(), subject(op));
         match self.look_up(&name).await? {
             Some(found) => Err(self.taken(id, &found, call.error(ErrorClass::Stale, "it already exists"))),

@@ -1,6 +1,7 @@
 //! What the inventory knows, and how far it trusts each part. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use albatross_model::observed::{LiveLoadBalancer, LiveTargetGroup, Read};
@@ -8,6 +9,7 @@ use albatross_model::{AlbChoice, Observed, StackId, Tags, TargetType};
 use tokio::time::Instant;
 
 use super::merge::{Resource, merge};
+use super::unread::Unread;
 use crate::wire::name_in_arn;
 
 /// A write is remembered this much longer than it can lag, for reads that were slow to return.
@@ -18,8 +20,8 @@ pub(super) struct State {
     pub stacks: HashMap<StackId, Stack>,
     /// The ARNs in our VPC whose tags name no stack of this cluster.
     pub strangers: HashSet<Box<str>>,
-    /// Listed in our VPC, with tags yet to be read; by ARN.
-    pub unread: BTreeMap<String, Unread>,
+    /// Listed in our VPC, with tags yet to be read.
+    pub unread: Unread,
     /// When the last listing that succeeded began.
     pub listed_at: Option<Instant>,
     /// Every tag of the first listing has been read.
@@ -28,15 +30,8 @@ pub(super) struct State {
     pub changed: BTreeSet<StackId>,
     /// What is being created now. Two creates of one name could both succeed, with one resource.
     pub creating: HashSet<Name>,
-}
-
-pub(super) struct Unread {
-    pub resource: Listed,
-    /// The load balancers that use this target group.
-    pub users: Vec<String>,
-    pub listed_at: Instant,
-    /// Some call has asked for its tags, so others fill their batches with different ones.
-    pub is_asked: bool,
+    /// The hash of each name that is known, and of some more. It spares most creates a search of the whole account.
+    names: HashSet<u64>,
 }
 
 /// A resource whose owner only a further call tells.
@@ -61,7 +56,16 @@ pub(super) enum Name {
     TargetGroup(String),
 }
 
+fn hash(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+}
+
 impl Name {
+    fn text(&self) -> &str {
+        let (Self::LoadBalancer(name) | Self::TargetGroup(name)) = self;
+        name
+    }
+
     pub fn is_in(&self, arn: &str) -> bool {
         let (kind, name) = match self {
             Self::LoadBalancer(name) => (":loadbalancer/", name),
@@ -78,8 +82,6 @@ pub(super) struct Stack {
     pub routed: HashSet<String>,
     /// The target groups that its bindings name, if the caller has said.
     pub hints: Option<Vec<String>>,
-    /// The listing of which the tags that those lead to have been read.
-    pub hinted_listing: Option<Instant>,
     pub was_observed: bool,
     /// The add-ons that have been read or set. Of a new load balancer the others are only assumed.
     pub watched: BTreeSet<Read>,
@@ -228,12 +230,21 @@ impl State {
         self.stacks.entry(id.clone()).or_default()
     }
 
-    /// Whether anything in the VPC is known by this name, in any stack or in none.
-    pub fn knows(&self, name: &Name) -> bool {
-        let others = self.strangers.iter().map(|arn| &**arn).chain(self.unread.keys().map(String::as_str));
-        others
-            .chain(self.stacks.values().flat_map(Stack::arns).map(String::as_str))
-            .any(|arn| name.is_in(arn))
+    fn arns(&self) -> impl Iterator<Item = &str> {
+        let others = self.strangers.iter().map(|arn| &**arn).chain(self.unread.arns());
+        others.chain(self.stacks.values().flat_map(Stack::arns).map(String::as_str))
+    }
+
+    /// Whether anything in the VPC is known by a name that is about to be created, in any stack or in none.
+    pub fn is_taken(&mut self, name: &Name) -> bool {
+        !self.names.insert(hash(name.text())) && self.arns().any(|arn| name.is_in(arn))
+    }
+
+    /// Call it after a listing. Between listings, a name becomes known only by a create or by [`Self::file`].
+    pub fn index_names(&mut self) {
+        let doubted = self.stacks.values().flat_map(|stack| &stack.doubt).flat_map(|doubt| &doubt.names);
+        let coming = self.creating.iter().chain(doubted).map(Name::text);
+        self.names = self.arns().filter_map(name_in_arn).chain(coming).map(hash).collect();
     }
 
     /// Puts a resource where its tags say. Returns its stack if it is new there.
@@ -247,6 +258,7 @@ impl State {
     ) -> Option<StackId> {
         let arn = resource.arn().to_owned();
         self.unread.remove(&arn);
+        self.names.extend(name_in_arn(&arn).map(hash));
         let Some(id) = StackId::from_tags(&tags, cluster) else {
             // The tags of a new resource can lag, so one that could be ours is asked again.
             let could_be_ours = matches!(resource, Listed::LoadBalancer(_)) || arn.contains("/k8s-");

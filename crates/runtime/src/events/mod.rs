@@ -109,6 +109,11 @@ impl Recorder {
         message: &str,
         weight: Weight,
     ) -> Admission {
+        // A start has good news for every object, which must not crowd out a warning.
+        if kind == "Normal" && self.jobs.capacity() <= BACKLOG / 2 {
+            tracing::debug!(reason, object = object.name, "withheld an event: too many are waiting");
+            return Admission::Withheld;
+        }
         let Ok(place) = self.jobs.try_reserve() else {
             tracing::warn!(reason, object = object.name, "withheld an event: too many are waiting");
             return Admission::Withheld;
@@ -132,5 +137,25 @@ impl Recorder {
             })));
         }
         admission
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Service;
+    use kube::client::Body;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn good_news_of_ten_thousand_objects_leaves_room_for_a_warning() {
+        let silent = tower::service_fn(|_: http::Request<Body>| {
+            std::future::pending::<std::io::Result<http::Response<Body>>>()
+        });
+        let recorder = Recorder::new(Client::new(silent, "default"), "test");
+        let service =
+            |uid: u32| reference::<Service>(&ObjectMeta { uid: Some(uid.to_string()), ..Default::default() });
+        (0..10_000).for_each(|uid| recorder.reconciled(&service(uid)));
+        assert!(recorder.warning(&service(0), "FailedDeployModel", "denied") == Admission::Sent);
     }
 }
