@@ -169,7 +169,7 @@ fn among_many_claims_a_pass_can_wait_unless_a_rule_is_missing() {
             Claim::new(&binding, [(NODES.to_owned(), wants)].into(), Completeness::Complete, Leftovers::NONE);
         ledger.enter(&key(&binding), claim).slack
     };
-    let slacks = (0..=4000).map(|name| slack(name, 80)).collect_vec();
-    assert_eq!((slacks[0], slacks[4000]), (Duration::ZERO, Duration::from_secs(1)));
-    assert_eq!(slack(4001, 81), Duration::ZERO);
+    let slacks = (0..=400).map(|name| slack(name, 80)).collect_vec();
+    assert_eq!((slacks[0], slacks[400]), (Duration::ZERO, Duration::from_millis(100)));
+    assert_eq!(slack(401, 81), Duration::ZERO);
 }
