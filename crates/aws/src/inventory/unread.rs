@@ -33,6 +33,10 @@ impl Unread {
             .sort_by_key(|(resource, users)| (matches!(resource, Listed::TargetGroup(_)), users.is_empty()));
         let mut unread = Self::default();
         for (resource, users) in listed {
+            // Pages shift when something is created during a listing, so one resource can come twice.
+            if unread.by_arn.contains_key(resource.arn()) {
+                continue;
+            }
             let arn = Arc::<str>::from(resource.arn());
             unread.load_balancers.extend(matches!(resource, Listed::LoadBalancer(_)).then(|| arn.clone()));
             users.into_iter().for_each(|user| unread.by_user.entry(user).or_default().push(arn.clone()));
@@ -79,4 +83,23 @@ impl Unread {
 fn ask(entries: &mut HashMap<Arc<str>, Entry>, arn: &str) -> Option<String> {
     entries.get_mut(arn)?.is_asked = true;
     Some(arn.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use albatross_model::observed::LiveLoadBalancer;
+    use albatross_model::{LoadBalancer, LoadBalancerType, Scheme, Tags};
+
+    use super::*;
+
+    #[test]
+    fn a_load_balancer_that_is_on_two_pages_is_asked_for_once() {
+        let listed = |arn: &str| {
+            let spec = LoadBalancer::new(arn.into(), LoadBalancerType::Application, Scheme::Internal);
+            let live = LiveLoadBalancer::new(arn.into(), String::new(), spec, Tags::new());
+            (Listed::LoadBalancer(Box::new(live)), Vec::new())
+        };
+        let mut unread = Unread::new(["a", "b", "b", "c"].map(listed).into(), Instant::now());
+        assert_eq!(unread.claim_load_balancers(), ["a", "b", "c"]);
+    }
 }
