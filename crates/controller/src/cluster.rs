@@ -170,8 +170,8 @@ impl Objects for Cluster {
         self.gateways.list(kind, namespace)
     }
 
-    fn gateway_objects_around(&self, kind: GatewayKind, name: &ObjectName) -> Vec<Arc<GatewayObject>> {
-        self.gateways.naming(kind, name)
+    fn gateway_objects_around(&self, kind: GatewayKind, names: &[&ObjectName]) -> Vec<Arc<GatewayObject>> {
+        self.gateways.naming(kind, names)
     }
 
     fn listing(&self, kind: GatewayKind) -> Listing {

@@ -63,9 +63,9 @@ impl GatewayWatches {
             .map_or_else(Vec::new, |store| namespace.map_or_else(|| store.list(), |it| store.list_in(it)))
     }
 
-    /// The objects that have a parent or a backend of this name.
-    pub fn naming(&self, kind: GatewayKind, name: &ObjectName) -> Vec<Arc<GatewayObject>> {
-        self.by_reference.get(&kind).map_or_else(Vec::new, |index| index.get(name))
+    /// The objects that have a parent or a backend of one of these names.
+    pub fn naming(&self, kind: GatewayKind, names: &[&ObjectName]) -> Vec<Arc<GatewayObject>> {
+        self.by_reference.get(&kind).map_or_else(Vec::new, |index| index.get_all(names))
     }
 
     pub fn len(&self, kind: GatewayKind) -> usize {

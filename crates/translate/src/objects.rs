@@ -32,8 +32,9 @@ pub trait Objects: Sync {
     fn gateway_object(&self, kind: GatewayKind, name: &ObjectName) -> Option<Arc<GatewayObject>>;
     fn gateway_objects(&self, kind: GatewayKind, namespace: Option<&str>) -> Vec<Arc<GatewayObject>>;
 
-    /// Each object of a kind that has a parent or a backend of this name, and maybe others.
-    fn gateway_objects_around(&self, kind: GatewayKind, _name: &ObjectName) -> Vec<Arc<GatewayObject>> {
+    /// Each object of a kind that has a parent or a backend of one of these names, and maybe others or some twice.
+    /// All are from one moment, so one that moves between these parents is among them.
+    fn gateway_objects_around(&self, kind: GatewayKind, _names: &[&ObjectName]) -> Vec<Arc<GatewayObject>> {
         self.gateway_objects(kind, None)
     }
 

@@ -161,7 +161,13 @@ impl<I, T> Clone for Index<I, T> {
 impl<I: Eq + Hash, T> Index<I, T> {
     /// The objects filed under `term`, in key order.
     pub fn get(&self, term: &I) -> Vec<Arc<T>> {
-        self.0.read().get(term).into_iter().flatten().map(|(_, object)| object.clone()).collect()
+        self.get_all(&[term])
+    }
+
+    /// The objects filed under each of `terms`, as they were at one moment.
+    pub fn get_all(&self, terms: &[&I]) -> Vec<Arc<T>> {
+        let filed = self.0.read();
+        terms.iter().filter_map(|term| filed.get(term)).flatten().map(|(_, object)| object.clone()).collect()
     }
 
     pub fn keys(&self, term: &I) -> Vec<Key> {
@@ -212,6 +218,19 @@ mod tests {
         assert_eq!(contents.unreadable(&key).as_deref(), Some("bad port"));
         contents.put(&key, 1);
         assert_eq!(contents.unreadable(&key), None);
+    }
+
+    #[test]
+    fn an_object_that_moves_between_two_terms_is_found_once_under_both_together() {
+        let (contents, key) = (Contents::<u32>::default(), Key::new("a", "x"));
+        contents.put(&key, 0);
+        let index = contents.index(|value| vec![value % 2]);
+        std::thread::scope(|scope| {
+            let mover = scope.spawn(|| (1..100_000).for_each(|value| contents.put(&key, value)));
+            while !mover.is_finished() {
+                assert_eq!(index.get_all(&[&0, &1]).len(), 1);
+            }
+        });
     }
 
     #[test]

@@ -64,10 +64,8 @@ pub fn dependents(
     settings: &Settings,
 ) -> Vec<Arc<GatewayObject>> {
     let children = |kind, names: &BTreeSet<ObjectRef>| {
-        let near = names
-            .iter()
-            .map(|parent| &parent.name)
-            .flat_map(|name| objects.gateway_objects_around(kind, name));
+        let around = Vec::from_iter(names.iter().map(|parent| &parent.name));
+        let near = objects.gateway_objects_around(kind, &around).into_iter();
         let attached =
             near.filter(|one| !one.is_deleting() && parents(one).any(|parent| names.contains(&parent)));
         attached
@@ -175,7 +173,7 @@ pub(super) fn configured_backend(configuration: &GatewayObject) -> Option<(&str,
 pub fn gateways_forwarding_to(kind: &str, name: &ObjectName, objects: &dyn Objects) -> BTreeSet<ObjectName> {
     let forwards =
         |route: &Arc<GatewayObject>| backends(route).any(|(its, to, _)| its == kind && to == *name);
-    let near = GatewayKind::ROUTES.into_iter().flat_map(|kind| objects.gateway_objects_around(kind, name));
+    let near = GatewayKind::ROUTES.into_iter().flat_map(|kind| objects.gateway_objects_around(kind, &[name]));
     near.filter(forwards).flat_map(|route| gateways_of(&route, objects)).collect()
 }
 
