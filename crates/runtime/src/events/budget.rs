@@ -83,6 +83,11 @@ impl Budgets {
         admission
     }
 
+    /// Whether the object has had an event lately.
+    pub fn has_told(&self, uid: &str) -> bool {
+        self.all.contains_key(uid)
+    }
+
     fn sweep(&mut self, now: Instant) {
         if self.swept_at.is_none_or(|at| now.duration_since(at) > EVENT_WINDOW) {
             self.swept_at = Some(now);

@@ -86,7 +86,7 @@ impl Recorder {
         self.record(subject, "Warning", reason, &message.into(), Weight::Urgent);
     }
 
-    /// Says that all is well. That is always told, and so is whatever goes wrong next.
+    /// Says that all is well. No budget withholds that, or whatever goes wrong next.
     pub fn reconciled(&self, subject: &Subject) {
         self.record(subject, "Normal", "SuccessfullyReconciled", "Successfully reconciled", Weight::AllClear);
     }
@@ -109,8 +109,10 @@ impl Recorder {
         message: &str,
         weight: Weight,
     ) -> Admission {
+        let uid = object.uid.as_deref().unwrap_or_default();
+        let may_be_a_recovery = || weight == Weight::AllClear && self.budgets.lock().has_told(uid);
         // A start has good news for every object, which must not crowd out a warning.
-        if kind == "Normal" && self.jobs.capacity() <= BACKLOG / 2 {
+        if kind == "Normal" && self.jobs.capacity() <= BACKLOG / 2 && !may_be_a_recovery() {
             tracing::debug!(reason, object = object.name, "withheld an event: too many are waiting");
             return Admission::Withheld;
         }
@@ -123,7 +125,7 @@ impl Recorder {
             message.truncate(message.floor_char_boundary(MESSAGE_LIMIT - 3));
             message.push_str("...");
         }
-        let (uid, text) = (object.uid.as_deref().unwrap_or_default(), digest((reason, &message)));
+        let text = digest((reason, &message));
         let admission = self.budgets.lock().admit(uid, *version, text, weight, Instant::now());
         if admission == Admission::Sent {
             let (object, reason, is_urgent) = (object.clone(), reason.to_owned(), weight == Weight::Urgent);
@@ -148,7 +150,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn good_news_of_ten_thousand_objects_leaves_room_for_a_warning() {
+    async fn good_news_of_ten_thousand_objects_leaves_room_for_a_warning_and_its_end() {
         let silent = tower::service_fn(|_: http::Request<Body>| {
             std::future::pending::<std::io::Result<http::Response<Body>>>()
         });
@@ -156,6 +158,9 @@ mod tests {
         let service =
             |uid: u32| reference::<Service>(&ObjectMeta { uid: Some(uid.to_string()), ..Default::default() });
         (0..10_000).for_each(|uid| recorder.reconciled(&service(uid)));
-        assert!(recorder.warning(&service(0), "FailedDeployModel", "denied") == Admission::Sent);
+        assert_eq!(recorder.warning(&service(9_999), "FailedDeployModel", "denied"), Admission::Sent);
+        let room = recorder.jobs.capacity();
+        recorder.reconciled(&service(9_999));
+        assert_eq!(recorder.jobs.capacity(), room - 1);
     }
 }
