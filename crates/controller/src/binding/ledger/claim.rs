@@ -95,6 +95,10 @@ impl Claim {
         self.uid == binding.metadata.uid && self.generation == binding.metadata.generation
     }
 
+    pub(super) fn has_generation_of(&self, old: &Self) -> bool {
+        self.generation == old.generation
+    }
+
     pub(super) fn repeats(&self, old: &Self) -> bool {
         (&old.groups, &old.completeness, old.generation)
             == (&self.groups, &self.completeness, self.generation)

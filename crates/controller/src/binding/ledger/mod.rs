@@ -112,6 +112,7 @@ impl Ledger {
         if !old.as_ref().is_some_and(|old| claim.repeats(old)) {
             wakes.groups.extend(claim.groups.keys().cloned().chain(self.deferred()));
         }
+        let is_edited = old.as_ref().is_some_and(|old| !claim.has_generation_of(old));
         if let Some(old) = old {
             claim.inherit_from(old);
         }
@@ -121,7 +122,8 @@ impl Ledger {
             }
         }
         wakes.groups.extend(claim.retire(&self.groups));
-        if !claim.groups.is_empty() && claim.is_in_place(&self.groups) {
+        // An edit may be meant to shut traffic out.
+        if !is_edited && !claim.groups.is_empty() && claim.is_in_place(&self.groups) {
             wakes.slack = SLACK_PER_CLAIM.saturating_mul(self.claims.len().try_into().unwrap_or(u32::MAX));
         }
         self.claims.insert(key.clone(), claim);

@@ -160,16 +160,16 @@ fn a_new_port_waits_for_its_rule_while_only_terminating_pods_serve() {
 }
 
 #[test]
-fn among_many_claims_a_pass_can_wait_unless_a_rule_is_missing() {
+fn among_many_claims_a_pass_can_wait_unless_a_rule_is_missing_or_the_binding_was_edited() {
     let mut ledger = holding(&[(NODES, &[rule("sg-alb", 80)])]);
-    let mut slack = |name: usize, port| {
-        let binding = binding(&name.to_string(), 1, "sg-alb");
+    let mut slack = |name: usize, generation, port| {
+        let binding = binding(&name.to_string(), generation, "sg-alb");
         let wants = Wants { needed: [rule("sg-alb", port)].into(), ..Wants::default() };
         let claim =
             Claim::new(&binding, [(NODES.to_owned(), wants)].into(), Completeness::Complete, Leftovers::NONE);
         ledger.enter(&key(&binding), claim).slack
     };
-    let slacks = (0..=400).map(|name| slack(name, 80)).collect_vec();
+    let slacks = (0..=400).map(|name| slack(name, 1, 80)).collect_vec();
     assert_eq!((slacks[0], slacks[400]), (Duration::ZERO, Duration::from_millis(100)));
-    assert_eq!(slack(401, 81), Duration::ZERO);
+    assert_eq!([slack(401, 1, 81), slack(400, 2, 80)], [Duration::ZERO; 2]);
 }
