@@ -107,7 +107,7 @@ impl Election {
         self.fence.clone()
     }
 
-    /// Waits until this process leads. Until it `is_warm`, other standbys get the first chance at a lease that comes free.
+    /// Waits until this process leads. Until it `is_warm`, it leaves a lease that comes free to other standbys for two polls.
     pub async fn acquire(&mut self, is_warm: impl Fn() -> bool) {
         tracing::info!(lease = self.name, identity = self.identity, "attempting to acquire leader lease");
         loop {

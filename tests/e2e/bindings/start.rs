@@ -2,6 +2,34 @@
 
 use super::*;
 
+/// Whether an app's slices have `count` endpoints, and were last written before its checkpoint.
+async fn has_fresh_checkpoint(world: &World, app: &str, count: usize) -> bool {
+    let mut slices = world.list("endpointslices").await;
+    slices.retain(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == app);
+    let binding = world.object(&format!("tgb/{app}")).await;
+    let written = text(&binding["metadata"]["annotations"][format!("{CHECKPOINT}-timestamp")]).parse::<i64>();
+    let mut writes = slices.iter().flat_map(|slice| slice["metadata"]["managedFields"].as_array().unwrap());
+    let second = |write: &Value| text(&write["time"]).parse::<jiff::Timestamp>().unwrap().as_second();
+    slices.iter().filter_map(|slice| slice["endpoints"].as_array()).flatten().count() == count
+        && written.is_ok_and(|written| writes.all(|write| second(write) < written))
+}
+
+/// Makes an app's Pod unready, and then ready again.
+async fn flap(world: &World, app: &str) {
+    let pod = world.pods(app, 1).await.remove(0);
+    for is_ready in [false, true] {
+        world.annotate(&name_of(&pod), sandbox::READY_ANNOTATION, Some(&is_ready.to_string())).await;
+        let is_shown = |slice: &Value| {
+            let endpoint = &slice["endpoints"][0];
+            endpoint["targetRef"]["uid"] == pod["metadata"]["uid"]
+                && endpoint["conditions"]["ready"] == is_ready
+        };
+        world
+            .until("the slice to follow", async || world.list("endpointslices").await.iter().any(is_shown))
+            .await;
+    }
+}
+
 #[tokio::test]
 async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_before_it_ends() {
     let world = World::setup().without_webhooks().start().await;
@@ -66,31 +94,28 @@ async fn a_start_reads_only_the_target_groups_whose_endpoints_have_changed_since
     let world = World::setup().without_webhooks().start().await;
     let (still, flapping) = (site(&world, "db").await, site(&world, "web").await);
     let pods = pod_targets(&world, "web", 1).await;
-    for name in ["db", "web"] {
+    site(&world, "cart").await;
+    for name in ["db", "web", "cart"] {
         checkpointed(&world, name).await;
     }
     world.stop().await;
 
-    // As if a leader had deregistered the Pod, and had died before it could clear the checkpoint.
-    let pod =
-        world.list("pods").await.into_iter().find(|pod| pod["metadata"]["labels"]["app"] == "web").unwrap();
-    for is_ready in [false, true] {
-        world.annotate(&name_of(&pod), sandbox::READY_ANNOTATION, Some(&is_ready.to_string())).await;
-        let is_shown = |slice: &Value| {
-            let endpoint = &slice["endpoints"][0];
-            endpoint["targetRef"]["uid"] == pod["metadata"]["uid"]
-                && endpoint["conditions"]["ready"] == is_ready
-        };
-        world
-            .until("the slice to follow", async || world.list("endpointslices").await.iter().any(is_shown))
-            .await;
-    }
+    // As if a leader had deregistered the Pod of `web`, and had died before it could clear the checkpoint.
+    flap(&world, "web").await;
+    flap(&world, "cart").await;
     let target = json!([{"Id": pods[0].trim_end_matches(":8080"), "Port": 8080}]);
     elb(&world, "DeregisterTargets", json!({"TargetGroupArn": flapping.target_group, "Targets": target}));
 
     let mark = world.aws.mark();
     world.restart().await;
     holds(&world, &flapping.target_group, &pods).await;
+    for name in ["web", "cart"] {
+        world
+            .until("a checkpoint that the next start trusts", async || {
+                has_fresh_checkpoint(&world, name, 1).await
+            })
+            .await;
+    }
     at_rest(&world).await;
     let calls = world.aws.calls_since(mark);
     assert!(calls.iter().all(|call| call.params["TargetGroupArn"] != still.target_group), "{calls:?}");
@@ -109,12 +134,10 @@ async fn a_start_does_not_read_a_target_group_whose_old_pod_ended_after_the_chec
     let has_left = async || ![String::new(), before.clone()].contains(&checkpoint(&world, "web").await);
     world.until("a checkpoint without the Pod", has_left).await;
 
-    let time = async || {
-        world.object("tgb/web").await["metadata"]["annotations"][format!("{CHECKPOINT}-timestamp")].clone()
-    };
-    let first = time().await;
     world.scale("web", 1).await;
-    world.until("the checkpoint's time to be renewed", async || time().await != first).await;
+    world
+        .until("the checkpoint's time to be renewed", async || has_fresh_checkpoint(&world, "web", 1).await)
+        .await;
 
     world.stop().await;
     let mark = world.aws.mark();

@@ -10,6 +10,7 @@ impl World {
     /// Has new replicas reach the API server through a relay, which gives them one Pod of the cluster's list and holds the
     /// rest back until it is sent `true`.
     pub async fn hold_the_list_of_pods(&self) -> watch::Sender<bool> {
+        self.until("a second Pod, to hold back", async || self.list("pods").await.len() > 1).await;
         let (release, released) = watch::channel(false);
         let server = format!("https://127.0.0.1:{}", self.control_plane.port());
         let root = reqwest::Certificate::from_pem(self.control_plane.certificate().as_bytes()).unwrap();

@@ -55,7 +55,7 @@ async fn another_controllers_address_stays_until_ours_serves_or_the_wait_ends() 
 #[tokio::test]
 async fn the_time_that_listing_the_pods_takes_does_not_end_the_wait() {
     let world = World::setup().without_webhooks().start().await;
-    world.apps(&["web"]).await;
+    world.apps(&["web", "other"]).await;
     let ip: IpAddr = text(&world.pods("web", 1).await[0]["status"]["podIP"]).parse().unwrap();
     world.aws.fail_health_checks(ip, true);
     // With these the wait lasts 75 s.

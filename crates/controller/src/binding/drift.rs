@@ -89,7 +89,7 @@ impl Shared {
             self.queues.targets.add(key.clone());
         }
         let mut state = state.lock();
-        state.assumed = false;
+        let was_assumed = std::mem::take(&mut state.assumed);
         self.note_health(key, binding, &mut state, &health);
         let listed = health.keys().cloned().collect();
         let Surprises { mut gone, mut appeared } = state
@@ -98,6 +98,10 @@ impl Shared {
             .map(|registered| registered.observe(&listed, asked, self.backends.read_lag()))
             .unwrap_or_default();
         if gone.is_empty() && appeared.is_empty() {
+            // The checkpoint was right. Renewing it spares the next start this read.
+            if was_assumed {
+                self.queues.status.add_low(key.clone());
+            }
             return Ok(health);
         }
         self.queues.targets.add(key.clone());
@@ -111,6 +115,7 @@ impl Shared {
             (&appeared, "registered outside the cluster; deregistering"),
         ] {
             if !targets.is_empty() {
+                state.settled_at = None;
                 DRIFT_REPAIRS.with(["targets"]).inc();
                 self.warn(binding, DRIFT, format!("Targets were {what} {}", some_of(targets, ", ")));
             }
