@@ -8,6 +8,7 @@ mod existing;
 mod grammars;
 mod listeners;
 mod network;
+mod overflow;
 mod ownership;
 mod params;
 mod precedence;

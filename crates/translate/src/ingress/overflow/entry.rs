@@ -132,6 +132,11 @@ impl Entry {
         !self.is_member || self.judgement.refused_on.is_some()
     }
 
+    /// Its current version is refused, or lacks room on this ALB.
+    pub fn was_turned_down_for(&self, alb: u16) -> bool {
+        self.is_refused() || self.judgement.crowded_on.contains(&alb)
+    }
+
     pub fn is_untried(&self) -> bool {
         !self.is_refused() && self.judgement.crowded_on.is_empty()
     }

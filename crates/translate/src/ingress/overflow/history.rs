@@ -67,6 +67,8 @@ impl History {
         let (earlier, Some(roster)) =
             (self.turns.remove(&alb).unwrap_or_default(), placement.rosters.get(&alb))
         else {
+            // Another pass may hold, for now, the hosts that it was woken for.
+            self.woken_for.remove(&alb);
             return;
         };
         let members = roster.admitted(alb).map(|(name, seat)| {

@@ -123,6 +123,7 @@ pub fn place(group: Group, facts: &Facts, history: &mut History) -> Result<Place
     placer.claim_hosts();
     placer.move_hosts()?;
     placer.seat_newcomers()?;
+    placer.hold_back_retries();
     Ok(Placement { rosters: placer.rosters(), is_needed })
 }
 

@@ -45,10 +45,7 @@ impl Placer<'_> {
                     .filter(|(_, alb)| **alb != seat && Some(**alb) != origin);
                 entry.conflicts.extend(others.map(|(host, alb)| (*alb, host.clone())));
             }
-            if entry.conflicts.is_empty()
-                && !entry.is_refused()
-                && !entry.judgement.crowded_on.contains(&seat)
-            {
+            if entry.conflicts.is_empty() && !entry.was_turned_down_for(seat) {
                 entry.profile.hosts.iter().for_each(|host| self.claims.insert(host, seat));
             }
         }
@@ -148,6 +145,21 @@ impl Placer<'_> {
             entry.held = conflict(entry).map(|fault| place().refusal(fault)).or(wait);
         }
         Ok(())
+    }
+
+    /// A version that was turned down claims no host, but reserves its hosts while a pass tries it again. So it gives way
+    /// to what other ALBs have just been given. Otherwise two passes could send a newcomer to each other for ever.
+    pub fn hold_back_retries(&mut self) {
+        let is_seated =
+            |one: &&mut Entry| one.origin.is_some() && one.held.is_none() && one.company.is_none();
+        for entry in self.entries.iter_mut().filter(is_seated) {
+            let Some(seat) = entry.seat.filter(|seat| entry.was_turned_down_for(*seat)) else { continue };
+            let added = entry.profile.hosts.iter().filter(|host| !self.claims.has(host, &seat));
+            let claims = added.flat_map(|host| self.claims.overlapping(host));
+            let of_others = claims.filter(|(_, alb)| !entry.albs().contains(alb));
+            entry.conflicts = of_others.map(|(host, alb)| (*alb, host.clone())).collect();
+            entry.held = conflict(entry).map(|fault| entry.object().at("spec.rules").refusal(fault));
+        }
     }
 
     fn is_refused_on(&self, index: usize, alb: u16) -> bool {

@@ -38,14 +38,18 @@ impl Placer<'_> {
                 }
             }
         }
-        let mut wishes = HostIndex::<u16>::default();
+        let (mut wishes, mut new_there) = (HostIndex::<u16>::default(), Vec::new());
         for index in refused {
             let profile = self.entries[index].profile.clone();
             let beside =
                 profile.hosts.iter().find_map(|host| wishes.overlapping(host).first().map(|(_, alb)| **alb));
             if let Some(alb) = self.seat_unit(&[index], beside)? {
                 profile.hosts.iter().for_each(|host| wishes.insert(host, alb));
+                new_there.extend((!self.entries[index].was_turned_down_for(alb)).then_some((profile, alb)));
             }
+        }
+        for (profile, alb) in new_there {
+            profile.hosts.iter().for_each(|host| self.claims.insert(host, alb));
         }
         Ok(())
     }

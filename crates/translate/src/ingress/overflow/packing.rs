@@ -46,10 +46,7 @@ impl Placer<'_> {
             };
             let load = loads.entry(seat).or_default();
             // A version that is refused must not take the room of others.
-            if !entry.is_refused()
-                && !entry.judgement.crowded_on.contains(&seat)
-                && entry.conflicts.is_empty()
-            {
+            if !entry.was_turned_down_for(seat) && entry.conflicts.is_empty() {
                 load.add(&self.demand(&[index])?);
             }
         }
