@@ -15,6 +15,13 @@ async fn a_binding_by_name_carries_traffic_and_leaves_its_target_group_empty() {
     app.service["spec"]["ports"][0]["targetPort"] = "http".into();
     world.apply(app).await;
     let pods = pod_targets(&world, "web", 2).await;
+    let is_ready = |endpoint: &&Value| endpoint["conditions"]["ready"] == true;
+    let are_listed = async || {
+        let slices = world.list("endpointslices").await;
+        let of_pods = slices.iter().flat_map(|slice| items(&slice["endpoints"]));
+        of_pods.filter(is_ready).filter(|endpoint| endpoint["targetRef"]["kind"] == "Pod").count() == 2
+    };
+    world.until("the slices to list both Pods", are_listed).await;
     let bound = |port: &str| {
         let service = json!({"name": "web", "port": port});
         binding(
