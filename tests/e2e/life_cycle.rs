@@ -85,6 +85,37 @@ async fn members_join_and_leave_a_shared_load_balancer() {
 }
 
 #[tokio::test]
+async fn the_last_member_takes_the_load_balancer_along_while_the_watch_still_shows_one_that_has_left() {
+    let world = World::setup().without_webhooks().start().await;
+    world.stop().await;
+    let release = world.relay_the_watch_of_ingresses().await;
+    world.restart().await;
+    world.apps(&["web"]).await;
+    let member = |name: &str| Ingress::new(name).path(&format!("/{name}"), "web");
+    world.apply(member("shop").group("site")).await;
+    world.apply(member("blog").group("site")).await;
+    let alb = world.hostname("ingress/blog").await;
+    world.serves(&alb, "/blog", "web").await;
+    world.serves(&alb, "/shop", "web").await;
+
+    let leaving = world.aws.inject(aws_sim::Fault::hold().on("DeleteRule").times(1));
+    world.apply(member("blog")).await;
+    leaving.reached().await;
+    world.delete("ingress/shop").await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    release.send_replace(false);
+    leaving.release();
+    let has_left = async || items(&world.object("ingress/blog").await["metadata"]["finalizers"]).len() == 1;
+    world.until("the blog to leave the group", has_left).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+
+    release.send_replace(true);
+    world.gone("ingress/shop").await;
+    assert!(world.aws.snapshot().load_balancer(&alb).is_none());
+    assert_eq!(world.warnings("ingress/blog").await, [""; 0]);
+}
+
+#[tokio::test]
 async fn instance_targets_follow_the_nodes() {
     let world = World::new().await;
     world.apps(&["web"]).await;

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::core::ObjectMeta;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::writes::unless_gone;
@@ -76,6 +76,15 @@ impl Object {
     /// Whether it has the stack's finalizer.
     pub fn holds(&self, stack: &StackId) -> bool {
         self.meta().finalizers.as_ref().is_some_and(|held| held.contains(&stack.finalizer()))
+    }
+
+    /// As [`Self::holds`], but it asks the API server.
+    pub async fn holds_now(&self, client: &Client, stack: &StackId) -> kube::Result<bool> {
+        let (api, name) = self.api(client);
+        Ok(api
+            .get_metadata_opt(name)
+            .await?
+            .is_some_and(|live| live.finalizers().contains(&stack.finalizer())))
     }
 
     /// The deletion protection that its own annotations ask for, if they set it.

@@ -10,7 +10,7 @@ use albatross_translate::{Fault, ObjectRef};
 use super::{Mark, Pass};
 use crate::front_end::{self, Desired, Object, Owner, Role};
 use crate::stack::decide::desired::Withheld;
-use crate::stack::decide::partition::Partition;
+use crate::stack::decide::partition::{Partition, StayReason};
 use crate::stack::error::{SLOW_RETRY, split_refusal};
 use crate::stack::record::Record;
 use crate::stack::{PassError, Stage};
@@ -89,6 +89,23 @@ impl Pass<'_> {
             }
         }
         Ok(is_any)
+    }
+
+    /// Defers the pass if an owner that would keep the load balancer has been released already, which its watch is yet to
+    /// show. Releasing the others would then leave the load balancer with no owner.
+    pub(super) async fn confirm_last_holders(&self, partition: &Partition) -> Result<(), PassError> {
+        let needs_consent = |owner: &&Owner| {
+            matches!(partition.held.get(&owner.id), Some((StayReason::NeedsConsent, _)))
+                && owner.object.holds(self.stack)
+        };
+        for owner in partition.staying.iter().filter(needs_consent).filter(|_| !partition.leaving.is_empty())
+        {
+            let holds = owner.object.holds_now(&self.context.client, self.stack).await;
+            if !holds.map_err(|error| PassError::cluster(Stage::RemoveFinalizer, &error))? {
+                return Err(PassError::deferral());
+            }
+        }
+        Ok(())
     }
 
     /// Drops the `leaving` owners from the record and removes their finalizers. `hostname` is the one that

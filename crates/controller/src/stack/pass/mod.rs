@@ -244,6 +244,7 @@ impl<'a> Pass<'a> {
             .own_hostnames
             .extend(live.load_balancers.iter().map(|it| it.dns_name.to_lowercase()));
         let partition = self.partition(owners, hostname.as_deref());
+        self.confirm_last_holders(&partition).await?;
         self.report_held(&partition);
         if partition.staying.is_empty() && watched_part(&self.context.settings, self.stack).is_none() {
             self.tear_down(&partition.leaving, live, hostname.as_deref(), record).await
