@@ -9,18 +9,19 @@ use albatross_translate::ingress::overflow::{self, Group, History, Placement, Ve
 
 use crate::scene::*;
 
-/// A group whose first ALB is full with `a`, and has turned down the edit that gives `a` a wildcard.
 struct Passes {
     scene: Scene,
     history: History,
+    rules_per_alb: usize,
 }
 
 impl Passes {
+    /// The first ALB is full with `a`, and has judged the edit that gives `a` a wildcard.
     fn after(verdicts: Verdicts) -> Self {
         let mut scene = Scene::new();
         scene.term("alb", "overflow", "true");
         scene.routed("a", &[], &[rule("a.example.com", &["Exact /0 web", "Exact /1 web"])]).deploy();
-        let mut passes = Self { scene, history: History::default() };
+        let mut passes = Self { scene, history: History::default(), rules_per_alb: 3 };
         passes.apply("a", "*.example.com", &[StackId::of_group("edge", 1).finalizer()]);
         assert_eq!(passes.begin(1), ["a"]);
         passes.history.report(1, verdicts);
@@ -37,7 +38,7 @@ impl Passes {
     fn place(&mut self) -> Placement {
         let Scene { settings, objects, live, .. } = &self.scene;
         let (live, mut facts) = (&BTreeMap::from([(1, live.clone())]), Facts::new("vpc-1"));
-        let read = [(Quota::Rules.name().unwrap().to_owned(), 2)].into();
+        let read = [(Quota::Rules.name().unwrap().to_owned(), self.rules_per_alb)].into();
         facts.insert(Query::Quotas, Answer::Quotas(Quotas { read, ..Quotas::default() }));
         let group = Group { name: "edge", settings, objects, live, targets: &|_, _| 0 };
         overflow::place(group, &facts, &mut self.history).unwrap()
@@ -50,6 +51,12 @@ impl Passes {
         self.history.take(alb, &placement);
         let admitted = placement.rosters.get(&alb).into_iter().flat_map(|roster| roster.admitted(alb));
         admitted.map(|(member, _)| member.name.clone()).collect()
+    }
+
+    /// The ALBs that are woken while passes are running.
+    fn urgent(&mut self) -> Vec<u16> {
+        let placement = self.place();
+        self.history.urgent(&placement).into_iter().collect()
     }
 
     /// The ALBs that are woken once no pass is running.
@@ -85,4 +92,43 @@ fn an_alb_whose_pass_found_its_newcomer_tied_to_another_is_woken_again() {
     assert_eq!(passes.begin(2), [""; 0]);
     passes.history.report(1, crowded());
     assert!(passes.woken().contains(&2));
+}
+
+#[test]
+fn a_refused_newcomer_that_follows_a_reservation_does_not_make_two_albs_wake_each_other() {
+    let mut passes = Passes::after(crowded());
+    passes.apply("b", "b.example.org", &[StackId::of_group("edge", 2).finalizer()]);
+    passes.apply("c", "c.example.com", &[]);
+    assert_eq!(passes.begin(2), ["b", "c"]);
+    passes.history.report(2, Verdicts { accepted: [name("b")].into(), ..Verdicts::default() });
+
+    assert_eq!(passes.begin(1), ["a"]);
+    assert_eq!(passes.begin(2), ["b"]);
+    assert_eq!(passes.urgent(), [0; 0]);
+}
+
+#[test]
+fn another_try_of_a_refused_newcomer_gives_way_to_one_that_goes_on_to_another_alb() {
+    let mut passes = Passes::after(Verdicts { accepted: [name("a")].into(), ..Verdicts::default() });
+    passes.rules_per_alb = 100;
+    passes.apply("b", "example.org", &[]);
+    passes.apply("c", "example.org", &[]);
+    assert_eq!(passes.begin(1), ["a", "b", "c"]);
+    let verdicts =
+        Verdicts { accepted: [name("a")].into(), crowded: [name("c")].into(), ..Verdicts::default() };
+    passes.history.report(1, verdicts);
+
+    assert_eq!(passes.begin(1), ["a"]);
+    assert_eq!(passes.begin(2), ["c"]);
+}
+
+#[test]
+fn another_try_of_an_edit_gives_way_to_a_member_that_begins_to_move() {
+    let mut passes = Passes::after(Verdicts::default());
+    passes.apply("m", "m.example.com", &[StackId::of_group("edge", 3).finalizer()]);
+    assert_eq!(passes.begin(3), ["m"]);
+    passes.history.report(3, Verdicts { crowded: [name("m")].into(), ..Verdicts::default() });
+
+    assert_eq!(passes.begin(1), [""; 0]);
+    assert_eq!(passes.begin(2), ["m"]);
 }

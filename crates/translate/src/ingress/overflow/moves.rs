@@ -150,9 +150,11 @@ impl Placer<'_> {
     /// A version that was turned down claims no host, but reserves its hosts while a pass tries it again. So it gives way
     /// to what other ALBs have just been given. Otherwise two passes could send a newcomer to each other for ever.
     pub fn hold_back_retries(&mut self) {
-        let is_seated =
-            |one: &&mut Entry| one.origin.is_some() && one.held.is_none() && one.company.is_none();
-        for entry in self.entries.iter_mut().filter(is_seated) {
+        for mover in self.entries.iter().filter(|one| one.company.is_some() && one.held.is_none()) {
+            let Some(seat) = mover.seat.filter(|seat| !mover.was_turned_down_for(*seat)) else { continue };
+            mover.profile.hosts.iter().for_each(|host| self.claims.insert(host, seat));
+        }
+        for entry in self.entries.iter_mut().filter(|one| one.held.is_none() && one.company.is_none()) {
             let Some(seat) = entry.seat.filter(|seat| entry.was_turned_down_for(*seat)) else { continue };
             let added = entry.profile.hosts.iter().filter(|host| !self.claims.has(host, &seat));
             let claims = added.flat_map(|host| self.claims.overlapping(host));

@@ -108,7 +108,7 @@ impl Placer<'_> {
         }
         let (siblings, rules) = (self.siblings(), self.rules_by_member());
         let roster = |(alb, entries): (u16, Vec<&Entry>)| {
-            let (siblings, settings) = siblings.of(alb);
+            let (siblings, [settings, wishes]) = siblings.of(alb);
             let elsewhere = rules.iter().filter(|(entry, _)| !entry.albs().contains(&alb));
             let elsewhere = elsewhere
                 .map(|(entry, count)| (entry.name.namespace.clone(), *count))
@@ -120,7 +120,7 @@ impl Placer<'_> {
                 .iter()
                 .map(|one| (&one.profile.digest, one.seat, &one.held, &one.way_out, &one.company));
             let roster = Roster {
-                fingerprints: [settings, hash((seats.collect_vec(), refused.collect_vec()))],
+                fingerprints: [settings, hash((seats.collect_vec(), refused.collect_vec(), wishes))],
                 seats: entries.into_iter().map(|entry| (entry.name.clone(), self.seat_of(entry))).collect(),
                 move_delay: self.sharing.move_delay(),
                 is_one_of_several: siblings.iter().any(|one| one.standing.is_served_member()),

@@ -99,15 +99,18 @@ impl Placer<'_> {
 }
 
 impl Siblings<'_> {
-    /// The first of each set that the ALB does not have, and a fingerprint of them. With them come those that move
-    /// away from it, since a pass may release these at any time.
-    pub fn of(&self, alb: u16) -> (Vec<Sibling>, u64) {
+    /// The first of each set that the ALB does not have. With them come those that move away from it, since a pass may
+    /// release these at any time. Refused newcomers are in the second fingerprint, because their ALB changes with what
+    /// running passes have reserved.
+    pub fn of(&self, alb: u16) -> (Vec<Sibling>, [u64; 2]) {
         let first = self.0.iter().filter_map(|all| all.iter().find(|(one, _)| !one.albs().contains(&alb)));
         let is_leaving = |one: &Entry| one.seat.is_some_and(|seat| seat != alb) && one.albs().contains(&alb);
         let leaving = self.0.iter().flatten().filter(|(one, _)| is_leaving(one));
         let all = first.chain(leaving).sorted_by_key(|(entry, _)| &entry.name).collect_vec();
-        let words: BTreeSet<_> =
-            all.iter().map(|(entry, one)| (one.likeness, entry.profile.certificates)).collect();
-        (all.into_iter().map(|(_, one)| one.clone()).collect(), hash(words))
+        let words = |are_refused: bool| {
+            let some = all.iter().filter(|(_, one)| (one.standing == Standing::Refused) == are_refused);
+            hash(BTreeSet::from_iter(some.map(|(entry, one)| (one.likeness, entry.profile.certificates))))
+        };
+        (all.iter().map(|(_, one)| one.clone()).collect(), [words(false), words(true)])
     }
 }
