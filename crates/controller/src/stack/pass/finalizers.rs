@@ -10,7 +10,7 @@ use albatross_translate::{Fault, ObjectRef};
 use super::{Mark, Pass};
 use crate::front_end::{self, Desired, Object, Owner, Role};
 use crate::stack::decide::desired::Withheld;
-use crate::stack::decide::partition::{Partition, StayReason};
+use crate::stack::decide::partition::Partition;
 use crate::stack::error::{SLOW_RETRY, split_refusal};
 use crate::stack::record::Record;
 use crate::stack::{PassError, Stage};
@@ -91,21 +91,22 @@ impl Pass<'_> {
         Ok(is_any)
     }
 
-    /// Defers the pass if an owner that would keep the load balancer has been released already, which its watch is yet to
-    /// show. Releasing the others would then leave the load balancer with no owner.
+    /// Defers the pass if the owners that would keep the load balancer have been released already, which their watch is yet
+    /// to show. Releasing the others would then leave the load balancer with no owner.
     pub(super) async fn confirm_last_holders(&self, partition: &Partition) -> Result<(), PassError> {
-        let needs_consent = |owner: &&Owner| {
-            matches!(partition.held.get(&owner.id), Some((StayReason::NeedsConsent, _)))
-                && owner.object.holds(self.stack)
-        };
-        for owner in partition.staying.iter().filter(needs_consent).filter(|_| !partition.leaving.is_empty())
+        let holders: Vec<_> =
+            partition.staying.iter().filter(|owner| owner.object.holds(self.stack)).collect();
+        if partition.leaving.is_empty() || holders.is_empty() || holders.iter().any(|owner| owner.is_member())
         {
+            return Ok(());
+        }
+        for owner in holders {
             let holds = owner.object.holds_now(&self.context.client, self.stack).await;
-            if !holds.map_err(|error| PassError::cluster(Stage::RemoveFinalizer, &error))? {
-                return Err(PassError::deferral());
+            if holds.map_err(|error| PassError::cluster(Stage::RemoveFinalizer, &error))? {
+                return Ok(());
             }
         }
-        Ok(())
+        Err(PassError::deferral())
     }
 
     /// Drops the `leaving` owners from the record and removes their finalizers. `hostname` is the one that
