@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 /// The span over which an object's events are counted.
 pub const EVENT_WINDOW: Duration = Duration::from_secs(5 * 60);
+/// Longer than the time between two repeats of a standing warning.
+const TROUBLE_SPAN: Duration = Duration::from_secs(60 * 60);
 const MOST_EVENTS: usize = 10;
 /// Repeats are sent only while the window holds fewer than this, which leaves the rest to news.
 const MOST_WITH_REPEATS: usize = 3;
@@ -40,6 +42,8 @@ struct Sent {
 struct Budget {
     /// Oldest first.
     recent: VecDeque<Sent>,
+    /// When it last had an event, unless that was an all-clear.
+    troubled_at: Option<Instant>,
 }
 
 impl Budget {
@@ -76,6 +80,7 @@ impl Budgets {
         }
         let budget = self.all.entry(uid.to_owned()).or_default();
         budget.forget_old(now);
+        budget.troubled_at = (weight != Weight::AllClear).then_some(now);
         let admission = budget.judge(version, text, weight);
         if admission == Admission::Sent {
             budget.recent.push_back(Sent { at: now, version, text });
@@ -83,9 +88,9 @@ impl Budgets {
         admission
     }
 
-    /// Whether the object has had an event lately.
-    pub fn has_told(&self, uid: &str) -> bool {
-        self.all.contains_key(uid)
+    /// Whether the object has lately had an event that no all-clear has followed.
+    pub fn awaits_all_clear(&self, uid: &str) -> bool {
+        self.all.get(uid).is_some_and(|budget| budget.troubled_at.is_some())
     }
 
     fn sweep(&mut self, now: Instant) {
@@ -94,6 +99,7 @@ impl Budgets {
             self.all.retain(|_, budget| {
                 budget.forget_old(now);
                 !budget.recent.is_empty()
+                    || budget.troubled_at.is_some_and(|at| now.duration_since(at) <= TROUBLE_SPAN)
             });
         }
     }
@@ -115,6 +121,17 @@ mod tests {
             assert!(sent.windows(11).all(|eleven| eleven[10] - eleven[0] > 300), "{uid}: {sent:?}");
             assert!(sent.last() > Some(&1490), "{uid} is still told now and then: {sent:?}");
         }
+    }
+
+    #[test]
+    fn an_object_awaits_its_all_clear_between_the_repeats_of_a_warning() {
+        let (mut budgets, start) = (Budgets::default(), Instant::now());
+        budgets.admit("broken", 1, 1, Weight::Ordinary, start);
+        let mut after = |minutes: u64| {
+            budgets.admit("other", 1, 1, Weight::AllClear, start + Duration::from_secs(60 * minutes));
+            budgets.awaits_all_clear("broken")
+        };
+        assert_eq!([after(29), after(120)], [true, false]);
     }
 
     #[test]

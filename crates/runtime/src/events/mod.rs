@@ -110,7 +110,7 @@ impl Recorder {
         weight: Weight,
     ) -> Admission {
         let uid = object.uid.as_deref().unwrap_or_default();
-        let may_be_a_recovery = || weight == Weight::AllClear && self.budgets.lock().has_told(uid);
+        let may_be_a_recovery = || weight == Weight::AllClear && self.budgets.lock().awaits_all_clear(uid);
         // A start has good news for every object, which must not crowd out a warning.
         if kind == "Normal" && self.jobs.capacity() <= BACKLOG / 2 && !may_be_a_recovery() {
             tracing::debug!(reason, object = object.name, "withheld an event: too many are waiting");
