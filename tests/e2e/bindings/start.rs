@@ -14,6 +14,20 @@ async fn has_fresh_checkpoint(world: &World, app: &str, count: usize) -> bool {
         && written.is_ok_and(|written| writes.all(|write| second(write) < written))
 }
 
+/// Dates an app's slices long ago, and its checkpoint before them.
+async fn outdate_checkpoint(world: &World, app: &str) {
+    let slices = world.list("endpointslices").await;
+    for slice in
+        slices.iter().filter(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == app)
+    {
+        let mut write = slice["metadata"]["managedFields"][0].clone();
+        // The API server ignores a change of the time alone.
+        (write["manager"], write["time"]) = ("earlier".into(), "2020-01-01T00:00:00Z".into());
+        world.patch(&name_of(slice), json!({"metadata": {"managedFields": [write]}})).await;
+    }
+    world.annotate(&format!("tgb/{app}"), &format!("{CHECKPOINT}-timestamp"), Some("1")).await;
+}
+
 /// Makes an app's Pod unready, and then ready again.
 async fn flap(world: &World, app: &str) {
     let pod = world.pods(app, 1).await.remove(0);
@@ -94,7 +108,7 @@ async fn a_start_reads_only_the_target_groups_whose_endpoints_have_changed_since
     let world = World::setup().without_webhooks().start().await;
     let (still, flapping) = (site(&world, "db").await, site(&world, "web").await);
     let pods = pod_targets(&world, "web", 1).await;
-    site(&world, "cart").await;
+    let cart = site(&world, "cart").await;
     for name in ["db", "web", "cart"] {
         checkpointed(&world, name).await;
     }
@@ -102,12 +116,18 @@ async fn a_start_reads_only_the_target_groups_whose_endpoints_have_changed_since
 
     // As if a leader had deregistered the Pod of `web`, and had died before it could clear the checkpoint.
     flap(&world, "web").await;
-    flap(&world, "cart").await;
+    outdate_checkpoint(&world, "cart").await;
     let target = json!([{"Id": pods[0].trim_end_matches(":8080"), "Port": 8080}]);
     elb(&world, "DeregisterTargets", json!({"TargetGroupArn": flapping.target_group, "Targets": target}));
 
     let mark = world.aws.mark();
+    let read =
+        world.aws.inject(aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&cart.target_group));
     world.restart().await;
+    read.reached().await;
+    // So that the read comes after all else that the start does for `cart`.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    read.release();
     holds(&world, &flapping.target_group, &pods).await;
     for name in ["web", "cart"] {
         world
