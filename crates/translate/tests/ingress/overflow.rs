@@ -132,3 +132,18 @@ fn another_try_of_an_edit_gives_way_to_a_member_that_begins_to_move() {
     assert_eq!(passes.begin(1), [""; 0]);
     assert_eq!(passes.begin(2), ["m"]);
 }
+
+#[test]
+fn a_member_that_is_refused_where_it_would_move_does_not_make_two_albs_wake_each_other() {
+    let mut passes = Passes::after(Verdicts::default());
+    passes.apply("b", "b.example.org", &[StackId::of_group("edge", 2).finalizer()]);
+    passes.apply("m", "m.example.com", &[StackId::of_group("edge", 3).finalizer()]);
+    assert_eq!(passes.begin(3), ["m"]);
+    passes.history.report(3, Verdicts { crowded: [name("m")].into(), ..Verdicts::default() });
+    assert_eq!(passes.begin(2), ["b", "m"]);
+    passes.history.report(2, Verdicts { accepted: [name("b")].into(), ..Verdicts::default() });
+
+    assert_eq!(passes.begin(1), ["a"]);
+    assert_eq!(passes.begin(2), ["b"]);
+    assert!(!passes.urgent().contains(&1));
+}

@@ -18,6 +18,8 @@ pub(in crate::ingress) struct Sibling {
     params: Option<Arc<IngressClassParams>>,
     last_good: Option<Arc<Served>>,
     pub standing: Standing,
+    /// It is refused by an ALB that does not have it, so where it is sent changes with what running passes have reserved.
+    is_adrift: bool,
     /// Siblings for which this is equal set the same.
     likeness: u64,
 }
@@ -88,11 +90,14 @@ impl Placer<'_> {
             true => Standing::Unread,
         };
         let earlier = last_good.filter(|_| standing != Standing::Applied).map(|one| one.settings());
+        let is_elsewhere = |alb: u16| Some(alb) != entry.origin && !entry.holds.contains(&alb);
+        let is_adrift = standing == Standing::Refused || entry.judgement.refused_on.is_some_and(is_elsewhere);
         Some(Sibling {
             ingress: entry.ingress.clone(),
             params: entry.params.clone(),
             last_good: last_good.cloned(),
-            likeness: hash((profile.settings, standing, earlier)),
+            likeness: hash((profile.settings, standing, earlier, is_adrift)),
+            is_adrift,
             standing,
         })
     }
@@ -100,15 +105,14 @@ impl Placer<'_> {
 
 impl Siblings<'_> {
     /// The first of each set that the ALB does not have. With them come those that move away from it, since a pass may
-    /// release these at any time. Refused newcomers are in the second fingerprint, because their ALB changes with what
-    /// running passes have reserved.
+    /// release these at any time. Those that are adrift are in the second fingerprint, which wakes no ALB while passes run.
     pub fn of(&self, alb: u16) -> (Vec<Sibling>, [u64; 2]) {
         let first = self.0.iter().filter_map(|all| all.iter().find(|(one, _)| !one.albs().contains(&alb)));
         let is_leaving = |one: &Entry| one.seat.is_some_and(|seat| seat != alb) && one.albs().contains(&alb);
         let leaving = self.0.iter().flatten().filter(|(one, _)| is_leaving(one));
         let all = first.chain(leaving).sorted_by_key(|(entry, _)| &entry.name).collect_vec();
-        let words = |are_refused: bool| {
-            let some = all.iter().filter(|(_, one)| (one.standing == Standing::Refused) == are_refused);
+        let words = |are_adrift: bool| {
+            let some = all.iter().filter(|(_, one)| one.is_adrift == are_adrift);
             hash(BTreeSet::from_iter(some.map(|(entry, one)| (one.likeness, entry.profile.certificates))))
         };
         (all.iter().map(|(_, one)| one.clone()).collect(), [words(false), words(true)])
