@@ -166,3 +166,38 @@ async fn a_start_does_not_read_a_target_group_whose_old_pod_ended_after_the_chec
     let calls = world.aws.calls_since(mark);
     assert!(calls.iter().all(|call| call.params["TargetGroupArn"] != web.target_group), "{calls:?}");
 }
+
+#[tokio::test]
+async fn a_new_pod_does_not_wait_for_the_checks_of_checkpoints_in_doubt() {
+    let world = World::setup().without_webhooks().start().await;
+    let (web, db) = (site(&world, "web").await, site(&world, "db").await);
+    let flapped = pod_targets(&world, "web", 1).await.remove(0);
+    checkpointed(&world, "web").await;
+    at_rest(&world).await;
+    world.stop().await;
+    flap(&world, "web").await;
+    let target = json!([{"Id": flapped.trim_end_matches(":8080"), "Port": 8080}]);
+    elb(&world, "DeregisterTargets", json!({"TargetGroupArn": web.target_group, "Targets": target}));
+    world.scale("db", 2).await;
+    let grown = pod_targets(&world, "db", 2).await;
+
+    let hold = aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&web.target_group);
+    let (check, release) = (world.aws.inject(hold), world.hold_the_list_of_pods().await);
+    let _replica = must(world.run(&world.launch()));
+    // By then `web`, which was queued with it, has had its first pass too.
+    holds(&world, &db.target_group, &grown).await;
+    world.scale("web", 2).await;
+    let pods = pod_targets(&world, "web", 2).await;
+    holds(&world, &web.target_group, pods.iter().filter(|pod| **pod != flapped)).await;
+
+    // A checkpoint would rest on the one in doubt, and another start would trust it.
+    world.until("the checkpoint to be cleared", async || checkpoint(&world, "web").await.is_empty()).await;
+    release.send_replace(true);
+    check.reached().await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_eq!(checkpoint(&world, "web").await, "");
+
+    check.release();
+    holds(&world, &web.target_group, &pods).await;
+    world.until("a new checkpoint", async || has_fresh_checkpoint(&world, "web", 2).await).await;
+}

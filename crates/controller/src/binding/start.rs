@@ -10,6 +10,7 @@ use albatross_runtime::Key;
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 
 use super::state::Progress;
 use super::watches::last_written;
@@ -44,41 +45,56 @@ impl Controller {
 
     /// Queues the few bindings whose endpoints changed last, if the previous leader may not have finished with them.
     fn queue_changing(&self) {
-        let changes = self.context.cluster.bindings.list().into_iter().filter_map(|binding| {
-            let slices = self.watches.slices_of(&service_of(&binding));
-            let at = last_written(&slices);
-            (!checkpoint::is_newer_than(&binding, &slices)).then(|| (Key::of(&binding.metadata), at))
-        });
-        for (key, _) in recency::order(changes, Timestamp::now()).filter(|(_, is_urgent)| *is_urgent) {
-            self.queues.targets.add(key);
+        let is_changing = |binding: &TargetGroupBinding| !self.has_fresh_checkpoint(binding);
+        for (key, _) in self.latest_first(is_changing).into_iter().filter(|(_, is_urgent)| *is_urgent) {
+            let binding = self.context.cluster.bindings.get_key(&key);
+            // Slices often change without the endpoints. A low pass trusts a checkpoint that still matches, so that
+            // checking it does not hold up the Pods that are ready.
+            match binding.is_some_and(|binding| binding.annotations().contains_key(checkpoint::ANNOTATION)) {
+                true => self.queues.targets.add_low(key),
+                false => self.queues.targets.add(key),
+            }
         }
     }
 
-    /// Reads, at the lowest priority, the target groups whose checkpoints are not left to the drift scan to check.
+    /// Reads, one at a time and behind all changes, the target groups whose checkpoints are not left to the drift scan
+    /// to check.
     async fn verify_doubtful(&self) {
         let is_doubtful = |binding: &TargetGroupBinding| {
             self.context.settings.drift_scan_interval.is_none()
                 || !binding.is_ready()
                 // Nothing tells when the set of nodes last changed.
                 || binding.spec.target_type != Some(TargetType::Ip)
-                || !checkpoint::is_newer_than(binding, &self.watches.slices_of(&service_of(binding)))
+                || !self.has_fresh_checkpoint(binding)
         };
-        let bindings = self.context.cluster.bindings.list().into_iter();
-        for key in bindings.filter(|it| is_doubtful(it)).map(|it| Key::of(&it.metadata)).collect_vec() {
+        for (key, is_urgent) in self.latest_first(is_doubtful) {
             while self.awaits_first_pass(&key) {
                 tokio::time::sleep(FIRST_PASS_POLL).await;
             }
             let Some((_, state)) = self.current(&key).filter(|(_, state)| state.lock().assumed) else {
                 continue;
             };
-            if CallPriority::Scan.scope(self.check_targets(&key)).await.is_err() {
+            let priority = if is_urgent { CallPriority::Verify } else { CallPriority::Scan };
+            if priority.scope(self.check_targets(&key)).await.is_err() {
                 self.start_over(&key, &state);
             }
         }
     }
+
+    /// The matching bindings by the last change to their slices, each with whether it is urgent.
+    fn latest_first(&self, matches: impl Fn(&TargetGroupBinding) -> bool) -> Vec<(Key, bool)> {
+        let bindings = self.context.cluster.bindings.list().into_iter().filter(|binding| matches(binding));
+        let changes = bindings
+            .map(|it| (Key::of(&it.metadata), last_written(&self.watches.slices_of(&service_of(&it)))));
+        recency::order(changes, Timestamp::now()).collect()
+    }
 }
 
 impl Shared {
+    pub(super) fn has_fresh_checkpoint(&self, binding: &TargetGroupBinding) -> bool {
+        checkpoint::is_newer_than(binding, &self.watches.slices_of(&service_of(binding)))
+    }
+
     /// Whether the store has the Pods that a pass over the binding needs. If it has not, the end of the list queues the
     /// binding again. Until then the removal stage waits too.
     pub(super) async fn has_pods_of(&self, binding: &TargetGroupBinding) -> bool {

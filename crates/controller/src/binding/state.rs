@@ -39,6 +39,9 @@ pub(super) struct State {
     pub trusted_since: Instant,
     /// Whether `registered` was inferred from a matching checkpoint and has not been checked against AWS yet.
     pub assumed: bool,
+    /// Whether that checkpoint was older than the Service's slices. No new one is written until the check is made, or
+    /// the next start would trust it.
+    pub is_assumption_doubtful: bool,
     /// For a shared target group, the targets that the ConfigMap says are ours.
     pub record: Option<BTreeSet<Target>>,
     /// Whether the ConfigMap may lack some of `record`.
@@ -140,6 +143,7 @@ impl State {
             registered: None,
             trusted_since: Instant::now(),
             assumed: false,
+            is_assumption_doubtful: false,
             record: None,
             is_record_behind: false,
             needs_tags: is_generated(binding.labels()) || !has_finalizer(binding),

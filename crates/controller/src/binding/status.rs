@@ -85,6 +85,7 @@ fn next_checkpoint(
     }
     let exact = checkpoint::of(&binding.spec, &endpoints.chosen);
     let is_done = !is_working
+        && !(state.assumed && state.is_assumption_doubtful)
         && *rules == RuleStatus::InPlace
         && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use albatross_api::{BINDING_FINALIZER, TargetGroupBinding, TargetGroupBindingSpec};
+use albatross_api::{BINDING_FINALIZER, TargetGroupBinding, TargetGroupBindingSpec, TargetType};
 use albatross_aws::Urgency;
 use albatross_aws::binding::TargetGroup;
 use albatross_model::Gate;
@@ -251,7 +251,11 @@ impl Pass<'_> {
     /// Sets and returns the priority of this pass's AWS reads. On the first pass after a start, a matching
     /// checkpoint stands in for reading the target group.
     fn resume(&self, at_start: bool) -> Urgency {
-        let (spec, mut state) = (&self.binding.spec, self.state.lock());
+        let spec = &self.binding.spec;
+        let is_doubtful = at_start
+            && spec.target_type == Some(TargetType::Ip)
+            && !self.shared.has_fresh_checkpoint(self.binding);
+        let mut state = self.state.lock();
         let saved = self.binding.annotations().get(checkpoint::ANNOTATION);
         // A checkpoint does not show what the group holds if other clusters have targets there, or if a
         // target limit is set: upstream writes one even when targets are left out.
@@ -260,6 +264,7 @@ impl Pass<'_> {
         let matches = at_start && saved == Some(&checkpoint::of(spec, &self.endpoints.chosen));
         if matches && tells_all {
             (state.registered, state.assumed) = (Some(self.wanted.iter().cloned().collect()), true);
+            state.is_assumption_doubtful = is_doubtful;
         }
         let is_probably_done = at_start && (matches || (saved.is_none() && self.binding.status.is_some()));
         state.urgency = Urgency::new(match is_probably_done {

@@ -186,13 +186,15 @@ impl Shared {
         if old.map(version) == new.map(version) {
             return;
         }
-        self.wake(key.clone());
+        match old {
+            // No burst of changes comes with a new binding, and its target group stands empty.
+            None => self.queues.targets.add(key.clone()),
+            Some(_) => self.wake(key.clone()),
+        }
         // Queue every binding of the target group, because this change may start or end a conflict between them.
         for binding in old.into_iter().chain(new) {
-            self.by_target_group
-                .keys(&binding.spec.target_group_arn)
-                .into_iter()
-                .for_each(|key| self.wake(key));
+            let others = self.by_target_group.keys(&binding.spec.target_group_arn).into_iter();
+            others.filter(|other| other != key).for_each(|other| self.wake(other));
         }
     }
 }
