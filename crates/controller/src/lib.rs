@@ -29,6 +29,9 @@ use std::time::Duration;
 
 use albatross_aws::{Aws, CallPriority, Inventory};
 use albatross_model::Settings;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
@@ -95,14 +98,19 @@ pub async fn run(
             Scan::new(context.clone(), stacks.clone(), bindings.clone()).run(period).await;
         }
     };
-    // Boxed, since an unoptimised build copies each future onto the stack at every level of nesting.
-    tokio::join!(
-        Box::pin(stacks.run(cancel.clone())),
-        Box::pin(bindings.run(cancel.clone())),
-        Box::pin(accelerator::run(context.clone(), cancel.clone())),
-        cancel.run_until_cancelled(Box::pin(gateway_upkeep::run(&context))),
-        cancel.run_until_cancelled(Box::pin(background))
-    );
+    side_by_side([
+        stacks.run(cancel.clone()).boxed(),
+        bindings.run(cancel.clone()).boxed(),
+        accelerator::run(context.clone(), cancel.clone()).boxed(),
+        cancel.run_until_cancelled(gateway_upkeep::run(&context)).map(drop).boxed(),
+        cancel.run_until_cancelled(background).map(drop).boxed(),
+    ])
+    .await;
+}
+
+/// Runs loops until all have ended. Unlike a `join!`, it polls only the one that was woken.
+async fn side_by_side<const N: usize>(loops: [BoxFuture<'_, ()>; N]) {
+    FuturesUnordered::from_iter(loops).collect().await
 }
 
 /// Finishes loading the inventory at the lowest priority, and queues the stacks that turn out to have more

@@ -54,6 +54,8 @@ use albatross_aws::binding::Backends;
 use albatross_model::StackId;
 use albatross_plan::binding::Target;
 use albatross_runtime::{Failure, Index, Key, Outcome, Priority, Queue, Recorder, metrics, reference};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -64,7 +66,7 @@ use self::ledger::Ledger;
 use self::rule_record::{RuleRecord, RuleStore};
 use self::state::State;
 pub use self::watches::Watches;
-use crate::{Context, some_of};
+use crate::{Context, side_by_side, some_of};
 
 pub(crate) use self::claims::FAILED as NO_BACKEND_RULE;
 pub(crate) use self::liveness::{Liveness, Routing};
@@ -169,7 +171,7 @@ impl Controller {
         self.ledger.lock().begin(&cluster.bindings.list());
         self.export_target_groups();
         let queues = &self.queues;
-        tokio::join!(
+        side_by_side([
             self.drive(&queues.targets, &cancel, |it, key, priority| async move {
                 it.sync_targets(&key, priority).await
             }),
@@ -180,9 +182,10 @@ impl Controller {
             self.drive(&queues.groups, &cancel, |it, job, _| async move { it.run_job(&job).await }),
             self.drive(&queues.pages, &cancel, |it, page, _| async move { it.sync_page(page).await }),
             self.drive(&queues.status, &cancel, |it, key, _| async move { it.report(&key).await }),
-            cancel.run_until_cancelled(Box::pin(self.load_rule_record())),
-            cancel.run_until_cancelled(Box::pin(self.start())),
-        );
+            cancel.run_until_cancelled(self.load_rule_record()).map(drop).boxed(),
+            cancel.run_until_cancelled(self.start()).map(drop).boxed(),
+        ])
+        .await;
     }
 
     /// The IDs and ports of the binding's wanted targets, without Pods that the Service's selector no longer matches
@@ -202,17 +205,18 @@ impl Controller {
         &self.0.watches
     }
 
-    async fn drive<K, F>(
-        &self,
-        queue: &Queue<K>,
+    fn drive<'a, K, F>(
+        &'a self,
+        queue: &'a Queue<K>,
         cancel: &CancellationToken,
-        stage: impl Fn(Self, K, Priority) -> F,
-    ) where
+        stage: impl Fn(Self, K, Priority) -> F + Send + 'a,
+    ) -> BoxFuture<'a, ()>
+    where
         K: Clone + Eq + std::hash::Hash + std::fmt::Display + Send + Sync + 'static,
         F: Future<Output = Result<Outcome, Failure>> + Send + 'static,
     {
         let workers = self.context.settings.binding_workers;
-        queue.run(workers, cancel.clone(), |key, priority| stage(self.clone(), key, priority)).await;
+        queue.run(workers, cancel.clone(), move |key, priority| stage(self.clone(), key, priority)).boxed()
     }
 
     fn export_target_groups(&self) {

@@ -84,8 +84,9 @@ fn next_checkpoint(
         return Checkpoint::Leave;
     }
     let exact = checkpoint::of(&binding.spec, &endpoints.chosen);
+    let awaits_check = state.assumed && state.is_assumption_doubtful;
     let is_done = !is_working
-        && !(state.assumed && state.is_assumption_doubtful)
+        && !awaits_check
         && *rules == RuleStatus::InPlace
         && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {

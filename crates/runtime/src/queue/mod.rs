@@ -105,8 +105,7 @@ impl<K: Clone + Eq + Hash + Display + Send + Sync + 'static> Queue<K> {
 
     /// Adds a key later. Of several delays the earliest counts, so this also gathers a burst into one run.
     pub fn add_after(&self, key: K, delay: Duration) {
-        if let Some(due) = Instant::now().checked_add(delay) {
-            self.0.schedule.lock().add_at(key, due);
+        if Instant::now().checked_add(delay).is_some_and(|due| self.0.schedule.lock().add_at(key, due)) {
             self.0.wake.notify_one();
         }
     }

@@ -70,16 +70,18 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         self.enqueue(key, priority, now)
     }
 
-    pub fn add_at(&mut self, key: K, due: Instant) {
-        let ticket = self.ticket(due);
+    /// Returns whether the next timer is now sooner.
+    pub fn add_at(&mut self, key: K, due: Instant) -> bool {
+        let (ticket, is_next) = (self.ticket(due), self.next_timer().is_none_or(|next| due < next));
         let entry = self.entries.entry(key.clone()).or_default();
         if entry.alarm.is_some_and(|earlier| earlier < ticket) {
-            return;
+            return false;
         }
         if let Some(later) = entry.alarm.replace(ticket) {
             self.timers.remove(&later);
         }
         self.timers.insert(ticket, (key, Priority::Fresh));
+        is_next
     }
 
     pub fn next_timer(&self) -> Option<Instant> {

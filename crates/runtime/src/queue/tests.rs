@@ -94,6 +94,14 @@ fn a_run_cancels_its_own_requeue_but_not_an_alarm() {
 }
 
 #[test]
+fn an_alarm_wakes_the_queue_only_if_it_is_the_next() {
+    let (mut schedule, now) = (Schedule::default(), Instant::now());
+    let alarms = [(1, 5), (1, 9), (2, 7), (2, 6), (2, 3), (2, 2), (1, 1)];
+    let wakes = alarms.map(|(key, seconds)| schedule.add_at(key, now + seconds * SECOND));
+    assert_eq!(wakes, [true, false, false, false, true, true, true]);
+}
+
+#[test]
 fn a_worker_that_never_returns_fails_liveness() {
     let (queue, now) = (Queue::new("stuck"), Instant::now());
     queue.add("shop/web");
