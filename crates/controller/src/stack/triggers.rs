@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use albatross_api::TargetGroupBinding;
+use albatross_model::facts::Query;
 use albatross_model::{ObjectName, StackId};
 use albatross_runtime::{Key, Store, blocking};
 use jiff::Timestamp;
@@ -67,6 +68,10 @@ pub(super) async fn queue_all(stacks: &Stacks) {
         if let Some(stack) = deploy::stack_of(&binding) {
             bound.entry(stack).or_default().push(binding.spec.target_group_arn.clone());
         }
+    }
+    if !bound.is_empty() && stacks.context.settings.enable_backend_security_group {
+        // Nearly every build needs it, and would ask only once its stack has been read.
+        stacks.context.inventory.facts().inquire(&Query::ExistingBackendSecurityGroup).outcome();
     }
     let mut unclaimed: BTreeSet<_> = bound.keys().cloned().collect();
     bound.into_iter().for_each(|(stack, target_groups)| stacks.context.inventory.hint(&stack, target_groups));
