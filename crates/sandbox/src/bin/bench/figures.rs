@@ -24,7 +24,7 @@ impl Contestant {
     pub fn is_for(self, scene: Scene) -> bool {
         match self {
             Self::Albatross => true,
-            Self::Upstream => scene != Scene::Huge,
+            Self::Upstream => matches!(scene, Scene::Large | Scene::Gateways),
             Self::Advised => scene == Scene::Large,
         }
     }

@@ -37,7 +37,7 @@ struct Args {
     print: bool,
     #[arg(long, value_delimiter = ',', default_value = "large,small,gateways,huge")]
     scenes: Vec<Scene>,
-    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream,advised")]
+    #[arg(long, value_delimiter = ',', default_value = "albatross,upstream")]
     controllers: Vec<Contestant>,
     #[arg(long, value_delimiter = ',', default_value = "generous,strict")]
     readings: Vec<Reading>,

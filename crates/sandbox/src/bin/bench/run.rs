@@ -75,6 +75,7 @@ impl Run<'_> {
 /// The most resident memory that a process has had, in MiB.
 pub fn peak_memory(controller: &Controller) -> Result<Sample> {
     let status = fs::read_to_string(format!("/proc/{}/status", controller.process.id()))?;
+    eprintln!("    {}", status.lines().filter(|line| line.starts_with("Rss")).collect::<Vec<_>>().join(", "));
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     Ok(Sample::exactly(peak.context("the kernel reports no peak memory")?.trim().parse::<f64>()? / 1024.0))
 }

@@ -58,6 +58,7 @@ pub async fn measure(run: &Run<'_>) -> Result<Arc<Controller>> {
     run.record(Figure::RestartVerified, [Sample::between(started, end)])?;
     run.record(Figure::RestartEdit, paths.iter().map(|path| Sample::between(started, ledger.routed(path))))?;
     let first_call = ledger.calls.iter().find(|call| call.service == Service::Elb).map(|call| call.at);
+    eprintln!("    The first ELBv2 call came after {:.2?}", first_call.map(|at| at - started));
     let once_leading = probed.iter().filter(|(at, _)| first_call.is_some_and(|first| *at >= first));
     run.record(Figure::RestartPod, probed.iter().map(|(_, sample)| *sample))?;
     run.record(Figure::RestartPodOnceLeading, once_leading.map(|(_, sample)| *sample))?;
