@@ -72,7 +72,16 @@ impl Bucket {
     }
 
     fn needed(&self, priority: CallPriority) -> f64 {
-        if priority <= CallPriority::Change { 1.0 } else { 1.0 + (self.capacity() - 1.0) * RESERVE }
+        match priority {
+            // Pods do not wait until all of the debt that throttling leaves is paid.
+            CallPriority::Targets if self.is_in_episode(self.refilled_at) => 1.0 - self.margin() / 2.0,
+            CallPriority::Targets | CallPriority::Change => 1.0,
+            _ => 1.0 + (self.capacity() - 1.0) * RESERVE,
+        }
+    }
+
+    fn margin(&self) -> f64 {
+        self.capacity() * (1.0 - USABLE)
     }
 
     pub fn refill(&mut self, now: Instant) {
@@ -135,7 +144,7 @@ impl Bucket {
             self.slowed_at = Some(now);
         }
         // A debt, so that AWS's bucket, now empty, regains the margin that ours assumes.
-        self.tokens = self.tokens.min(-self.capacity() * (1.0 - USABLE));
+        self.tokens = self.tokens.min(-self.margin());
         self.probes_passed = 0;
         self.probe_after = now + PROBE_PAUSE;
     }

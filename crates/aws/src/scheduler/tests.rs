@@ -67,6 +67,21 @@ fn background_work_leaves_tokens_for_a_change() {
 }
 
 #[test]
+fn after_throttling_targets_go_first_but_not_before_aws_has_a_token() {
+    let now = Instant::now();
+    let mut bucket = Bucket::documented(10.0, 40.0, now);
+    bucket.start_probe();
+    bucket.throttled(now);
+    let [targets, change] = [CallPriority::Targets, CallPriority::Change].map(|it| bucket.shortfall(it));
+    assert!((0.2..0.3).contains(&targets) && (0.4..0.5).contains(&change), "{targets} {change}");
+    bucket.refill(now + SECOND);
+    while bucket.has_token(CallPriority::Change) {
+        bucket.take();
+    }
+    assert!(!bucket.has_token(CallPriority::Targets));
+}
+
+#[test]
 fn a_users_limit_replaces_those_of_its_service_only() {
     let operations = regex::Regex::new("^Describe").unwrap();
     let given = vec![crate::Throttle { service: Service::Elb, operations, per_second: 1.0, burst: 1 }];
