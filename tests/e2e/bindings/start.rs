@@ -28,20 +28,31 @@ async fn outdate_checkpoint(world: &World, app: &str) {
     world.annotate(&format!("tgb/{app}"), &format!("{CHECKPOINT}-timestamp"), Some("1")).await;
 }
 
-/// Makes an app's Pod unready, and then ready again.
-async fn flap(world: &World, app: &str) {
-    let pod = world.pods(app, 1).await.remove(0);
-    for is_ready in [false, true] {
-        world.annotate(&name_of(&pod), sandbox::READY_ANNOTATION, Some(&is_ready.to_string())).await;
-        let is_shown = |slice: &Value| {
-            let endpoint = &slice["endpoints"][0];
+/// Sets a Pod's readiness, and waits until its slice shows that.
+async fn set_ready(world: &World, pod: &Value, is_ready: bool) {
+    world.annotate(&name_of(pod), sandbox::READY_ANNOTATION, Some(&is_ready.to_string())).await;
+    let is_shown = |slice: &Value| {
+        sandbox::items(&slice["endpoints"]).iter().any(|endpoint| {
             endpoint["targetRef"]["uid"] == pod["metadata"]["uid"]
                 && endpoint["conditions"]["ready"] == is_ready
-        };
-        world
-            .until("the slice to follow", async || world.list("endpointslices").await.iter().any(is_shown))
-            .await;
-    }
+        })
+    };
+    world
+        .until("the slice to follow", async || world.list("endpointslices").await.iter().any(is_shown))
+        .await;
+}
+
+/// Makes a Pod unready, and then ready again.
+async fn flap(world: &World, pod: &Value) {
+    set_ready(world, pod, false).await;
+    set_ready(world, pod, true).await;
+}
+
+/// As if a leader had deregistered a Pod that flapped, and had died before it could clear the checkpoint.
+async fn lose_in_a_flap(world: &World, pod: &Value, target_group: &str) {
+    flap(world, pod).await;
+    let target = json!([{"Id": pod["status"]["podIP"], "Port": 8080}]);
+    elb(world, "DeregisterTargets", json!({"TargetGroupArn": target_group, "Targets": target}));
 }
 
 #[tokio::test]
@@ -114,11 +125,8 @@ async fn a_start_reads_only_the_target_groups_whose_endpoints_have_changed_since
     }
     world.stop().await;
 
-    // As if a leader had deregistered the Pod of `web`, and had died before it could clear the checkpoint.
-    flap(&world, "web").await;
+    lose_in_a_flap(&world, &world.pods("web", 1).await[0], &flapping.target_group).await;
     outdate_checkpoint(&world, "cart").await;
-    let target = json!([{"Id": pods[0].trim_end_matches(":8080"), "Port": 8080}]);
-    elb(&world, "DeregisterTargets", json!({"TargetGroupArn": flapping.target_group, "Targets": target}));
 
     let mark = world.aws.mark();
     let read =
@@ -170,22 +178,21 @@ async fn a_start_does_not_read_a_target_group_whose_old_pod_ended_after_the_chec
 #[tokio::test]
 async fn a_new_pod_does_not_wait_for_the_checks_of_checkpoints_in_doubt() {
     let world = World::setup().without_webhooks().start().await;
-    let (web, db) = (site(&world, "web").await, site(&world, "db").await);
+    let (web, _db) = (site(&world, "web").await, site(&world, "db").await);
     let flapped = pod_targets(&world, "web", 1).await.remove(0);
     checkpointed(&world, "web").await;
     at_rest(&world).await;
     world.stop().await;
-    flap(&world, "web").await;
-    let target = json!([{"Id": flapped.trim_end_matches(":8080"), "Port": 8080}]);
-    elb(&world, "DeregisterTargets", json!({"TargetGroupArn": web.target_group, "Targets": target}));
-    world.scale("db", 2).await;
-    let grown = pod_targets(&world, "db", 2).await;
+    lose_in_a_flap(&world, &world.pods("web", 1).await[0], &web.target_group).await;
 
     let hold = aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&web.target_group);
     let (check, release) = (world.aws.inject(hold), world.hold_the_list_of_pods().await);
-    let _replica = must(world.run(&world.launch()));
-    // By then `web`, which was queued with it, has had its first pass too.
-    holds(&world, &db.target_group, &grown).await;
+    let replica = must(world.run(&world.launch()));
+    let passes = [("controller", "targetgroupbinding"), ("name", "web")];
+    let has_passed = async || {
+        replica.metrics().await.is_ok_and(|page| page.sum("awslbc_controller_top_talkers", &passes) > 0.0)
+    };
+    world.until("the binding's first pass", has_passed).await;
     world.scale("web", 2).await;
     let pods = pod_targets(&world, "web", 2).await;
     holds(&world, &web.target_group, pods.iter().filter(|pod| **pod != flapped)).await;
@@ -200,4 +207,32 @@ async fn a_new_pod_does_not_wait_for_the_checks_of_checkpoints_in_doubt() {
     check.release();
     holds(&world, &web.target_group, &pods).await;
     world.until("a new checkpoint", async || has_fresh_checkpoint(&world, "web", 2).await).await;
+    assert_eq!(world.warnings("tgb/web").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn no_target_is_deregistered_on_the_word_of_a_checkpoint_in_doubt() {
+    let world = World::setup().without_webhooks().start().await;
+    let (web, db) = (site(&world, "web").await, site(&world, "db").await);
+    world.scale("web", 2).await;
+    let (pods, both) = (world.pods("web", 2).await, pod_targets(&world, "web", 2).await);
+    holds(&world, &web.target_group, &both).await;
+    checkpointed(&world, "db").await;
+    world.until("a checkpoint", async || has_fresh_checkpoint(&world, "web", 2).await).await;
+    at_rest(&world).await;
+    world.stop().await;
+    lose_in_a_flap(&world, &pods[0], &web.target_group).await;
+    // The checks go by the second of the last change, so that of `db` comes first, and holds up that of `web`.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    flap(&world, &world.pods("db", 1).await[0]).await;
+
+    let check =
+        world.aws.inject(aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&db.target_group));
+    let mark = world.aws.mark();
+    world.restart().await;
+    check.reached().await;
+    set_ready(&world, &pods[1], false).await;
+    holds(&world, &web.target_group, [format!("{}:8080", text(&pods[0]["status"]["podIP"]))]).await;
+    let actions = Vec::from_iter(world.aws.writes_since(mark).into_iter().map(|call| call.action));
+    assert_eq!(actions, ["RegisterTargets", "DeregisterTargets"]);
 }

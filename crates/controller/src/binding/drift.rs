@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::backend_groups::Job;
 use super::ledger::Room;
 use super::ownership::Tenure;
-use super::state::State;
+use super::state::{Assumption, State};
 use super::{Controller, Shared, is_deleting, some_of};
 use crate::meters::DRIFT_REPAIRS;
 
@@ -89,7 +89,7 @@ impl Shared {
             self.queues.targets.add(key.clone());
         }
         let mut state = state.lock();
-        let was_assumed = std::mem::take(&mut state.assumed);
+        let assumption = state.assumption.take();
         self.note_health(key, binding, &mut state, &health);
         let listed = health.keys().cloned().collect();
         let Surprises { mut gone, mut appeared } = state
@@ -99,12 +99,17 @@ impl Shared {
             .unwrap_or_default();
         if gone.is_empty() && appeared.is_empty() {
             // The checkpoint was right. Renewing it spares the next start this read.
-            if was_assumed {
+            if assumption.is_some() {
                 self.queues.status.add_low(key.clone());
             }
             return Ok(health);
         }
         self.queues.targets.add(key.clone());
+        // This is the previous leader's unfinished work, and no hand edit.
+        if assumption == Some(Assumption::InDoubt) {
+            state.settled_at = None;
+            return Ok(health);
+        }
 
         let wanted = state.endpoints(binding).map(|endpoints| endpoints.targets()).unwrap_or_default();
         let tenure = state.tenure(binding);

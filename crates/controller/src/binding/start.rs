@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::state::Progress;
+use super::state::{Assumption, Progress};
 use super::watches::last_written;
 use super::{Controller, Shared, is_deleting, service_of};
 use crate::recency;
@@ -40,7 +40,7 @@ impl Controller {
             }
         };
         tokio::join!(warm_up, queue);
-        self.verify_doubtful().await;
+        self.check_assumptions().await;
     }
 
     /// Queues the few bindings whose endpoints changed last, if the previous leader may not have finished with them.
@@ -48,9 +48,11 @@ impl Controller {
         let is_changing = |binding: &TargetGroupBinding| !self.has_fresh_checkpoint(binding);
         for (key, _) in self.latest_first(is_changing).into_iter().filter(|(_, is_urgent)| *is_urgent) {
             let binding = self.context.cluster.bindings.get_key(&key);
-            // Slices often change without the endpoints. A low pass trusts a checkpoint that still matches, so that
+            let saved =
+                binding.as_ref().and_then(|binding| binding.annotations().get(checkpoint::ANNOTATION));
+            // Slices often change without the endpoints. A low pass relies on a checkpoint that still matches, so that
             // checking it does not hold up the Pods that are ready.
-            match binding.is_some_and(|binding| binding.annotations().contains_key(checkpoint::ANNOTATION)) {
+            match saved.is_some_and(|saved| !saved.is_empty()) {
                 true => self.queues.targets.add_low(key),
                 false => self.queues.targets.add(key),
             }
@@ -59,19 +61,17 @@ impl Controller {
 
     /// Reads, one at a time and behind all changes, the target groups whose checkpoints are not left to the drift scan
     /// to check.
-    async fn verify_doubtful(&self) {
-        let is_doubtful = |binding: &TargetGroupBinding| {
-            self.context.settings.drift_scan_interval.is_none()
-                || !binding.is_ready()
-                // Nothing tells when the set of nodes last changed.
-                || binding.spec.target_type != Some(TargetType::Ip)
-                || !self.has_fresh_checkpoint(binding)
-        };
-        for (key, is_urgent) in self.latest_first(is_doubtful) {
+    async fn check_assumptions(&self) {
+        let has_scan = self.context.settings.drift_scan_interval.is_some();
+        let needs_check = |assumption| assumption == Assumption::InDoubt || !has_scan;
+        for (key, is_urgent) in self.latest_first(|_| true) {
             while self.awaits_first_pass(&key) {
                 tokio::time::sleep(FIRST_PASS_POLL).await;
             }
-            let Some((_, state)) = self.current(&key).filter(|(_, state)| state.lock().assumed) else {
+            let current = self.current(&key);
+            let Some((_, state)) =
+                current.filter(|(_, state)| state.lock().assumption.is_some_and(needs_check))
+            else {
                 continue;
             };
             let priority = if is_urgent { CallPriority::Verify } else { CallPriority::Scan };
@@ -91,7 +91,17 @@ impl Controller {
 }
 
 impl Shared {
-    pub(super) fn has_fresh_checkpoint(&self, binding: &TargetGroupBinding) -> bool {
+    /// How far the binding's checkpoint can be relied on, if it matches.
+    pub(super) fn assumption_for(&self, binding: &TargetGroupBinding) -> Assumption {
+        // Nothing tells when the set of nodes last changed.
+        let is_dated = binding.spec.target_type == Some(TargetType::Ip);
+        match is_dated && binding.is_ready() && self.has_fresh_checkpoint(binding) {
+            true => Assumption::Trusted,
+            false => Assumption::InDoubt,
+        }
+    }
+
+    fn has_fresh_checkpoint(&self, binding: &TargetGroupBinding) -> bool {
         checkpoint::is_newer_than(binding, &self.watches.slices_of(&service_of(binding)))
     }
 
@@ -116,10 +126,10 @@ impl Shared {
     }
 
     fn awaits_first_pass(&self, key: &Key) -> bool {
-        let Some((_, state)) = self.current(key) else {
+        let Some((binding, state)) = self.current(key) else {
             return self.context.cluster.bindings.get_key(key).is_some();
         };
         let state = state.lock();
-        state.progress == Progress::Working && state.registered.is_none()
+        !is_deleting(&binding) && state.progress == Progress::Working && state.registered.is_none()
     }
 }

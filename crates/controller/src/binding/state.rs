@@ -32,16 +32,13 @@ pub(super) struct State {
     generation: Option<i64>,
     endpoints: Option<Arc<Endpoints>>,
     pub progress: Progress,
-    /// The targets that the target group is believed to hold. `None` until it is read or `assumed`.
+    /// The targets that the target group is believed to hold. `None` until it is read or assumed.
     pub registered: Option<Registered>,
     /// `registered` reflects deregistrations by deleted bindings of the same target group, if AWS's reads
     /// showed them by this time. `recheck_vacated` handles later ones.
     pub trusted_since: Instant,
-    /// Whether `registered` was inferred from a matching checkpoint and has not been checked against AWS yet.
-    pub assumed: bool,
-    /// Whether that checkpoint was older than the Service's slices. No new one is written until the check is made, or
-    /// the next start would trust it.
-    pub is_assumption_doubtful: bool,
+    /// Set while `registered` is inferred from a matching checkpoint, and has not been checked against AWS.
+    pub assumption: Option<Assumption>,
     /// For a shared target group, the targets that the ConfigMap says are ours.
     pub record: Option<BTreeSet<Target>>,
     /// Whether the ConfigMap may lack some of `record`.
@@ -93,6 +90,16 @@ pub(super) struct State {
     pub diagnosis: Diagnosis,
 }
 
+/// How far a matching checkpoint can be relied on after a start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Assumption {
+    /// Only a hand edit can have made it wrong, so it is left to the drift scan.
+    Trusted,
+    /// The previous leader may have left work unfinished. Targets may be registered on this basis, but the group is read
+    /// before any is deregistered, and before a new checkpoint, which the next start would trust.
+    InDoubt,
+}
+
 /// The state of a handover: the period in which former targets wait for new ones to turn healthy, or new
 /// targets wait for a backend rule.
 #[derive(Default)]
@@ -142,8 +149,7 @@ impl State {
             progress: Progress::Working,
             registered: None,
             trusted_since: Instant::now(),
-            assumed: false,
-            is_assumption_doubtful: false,
+            assumption: None,
             record: None,
             is_record_behind: false,
             needs_tags: is_generated(binding.labels()) || !has_finalizer(binding),

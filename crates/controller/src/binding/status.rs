@@ -16,7 +16,7 @@ use serde_json::json;
 use super::ledger::RuleStatus;
 use super::liveness::Liveness;
 use super::problem::Problem;
-use super::state::{Progress, State};
+use super::state::{Assumption, Progress, State};
 use super::watches::last_written;
 use super::{Shared, cleanup, is_deleting, service_of};
 
@@ -84,13 +84,12 @@ fn next_checkpoint(
         return Checkpoint::Leave;
     }
     let exact = checkpoint::of(&binding.spec, &endpoints.chosen);
-    let awaits_check = state.assumed && state.is_assumption_doubtful;
     let is_done = !is_working
-        && !awaits_check
+        && state.assumption != Some(Assumption::InDoubt)
         && *rules == RuleStatus::InPlace
         && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {
-        Some(_) if saved == exact && is_done && !state.assumed => renewal(binding, slices, exact),
+        Some(_) if saved == exact && is_done && state.assumption.is_none() => renewal(binding, slices, exact),
         Some(_) if saved == exact => Checkpoint::Leave,
         None if saved == exact && is_working => Checkpoint::Leave,
         Some(since) if is_done => match QUIET.checked_sub(since.elapsed()).filter(|_| saved.is_empty()) {

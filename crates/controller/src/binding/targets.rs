@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use albatross_api::{BINDING_FINALIZER, TargetGroupBinding, TargetGroupBindingSpec, TargetType};
+use albatross_api::{BINDING_FINALIZER, TargetGroupBinding, TargetGroupBindingSpec};
 use albatross_aws::Urgency;
 use albatross_aws::binding::TargetGroup;
 use albatross_model::Gate;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::ownership::Tenure;
 use super::pace::LAG_RETRY;
 use super::problem::Problem;
-use super::state::{Progress, State};
+use super::state::{Assumption, Progress, State};
 use super::{NAME, Shared, is_deleting, set_member, some_of};
 
 const FAILED: &str = "FailedReconcile";
@@ -251,11 +251,8 @@ impl Pass<'_> {
     /// Sets and returns the priority of this pass's AWS reads. On the first pass after a start, a matching
     /// checkpoint stands in for reading the target group.
     fn resume(&self, at_start: bool) -> Urgency {
-        let spec = &self.binding.spec;
-        let is_doubtful = at_start
-            && spec.target_type == Some(TargetType::Ip)
-            && !self.shared.has_fresh_checkpoint(self.binding);
-        let mut state = self.state.lock();
+        let assumption = at_start.then(|| self.shared.assumption_for(self.binding));
+        let (spec, mut state) = (&self.binding.spec, self.state.lock());
         let saved = self.binding.annotations().get(checkpoint::ANNOTATION);
         // A checkpoint does not show what the group holds if other clusters have targets there, or if a
         // target limit is set: upstream writes one even when targets are left out.
@@ -263,8 +260,7 @@ impl Pass<'_> {
             && self.shared.context.settings.max_targets_per_target_group.is_none();
         let matches = at_start && saved == Some(&checkpoint::of(spec, &self.endpoints.chosen));
         if matches && tells_all {
-            (state.registered, state.assumed) = (Some(self.wanted.iter().cloned().collect()), true);
-            state.is_assumption_doubtful = is_doubtful;
+            (state.registered, state.assumption) = (Some(self.wanted.iter().cloned().collect()), assumption);
         }
         let is_probably_done = at_start && (matches || (saved.is_none() && self.binding.status.is_some()));
         state.urgency = Urgency::new(match is_probably_done {
@@ -431,10 +427,19 @@ impl Pass<'_> {
     }
 
     async fn read(&self) -> Result<(), Problem> {
+        let would_remove_in_doubt = {
+            let state = self.state.lock();
+            let mut possible = state.registered.iter().flat_map(Registered::possible);
+            state.assumption == Some(Assumption::InDoubt) && possible.any(|it| !self.wanted.contains(it))
+        };
+        if would_remove_in_doubt {
+            let read = self.shared.read_targets(self.key, self.binding, self.state).await;
+            read.map_err(|error| Problem::aws(FAILED, &error))?;
+        }
         if self.state.lock().registered.is_none() {
             let health = self.group.health().await.map_err(|error| Problem::aws(FAILED, &error))?;
             let mut state = self.state.lock();
-            (state.registered, state.assumed) = (Some(health.keys().cloned().collect()), false);
+            (state.registered, state.assumption) = (Some(health.keys().cloned().collect()), None);
             self.shared.note_health(self.key, self.binding, &mut state, &health);
             state.wait.seed(health);
         }

@@ -187,7 +187,7 @@ impl Shared {
             return;
         }
         match old {
-            // No burst of changes comes with a new binding, and its target group stands empty.
+            // No burst of changes comes with a new binding, so there is nothing to gather.
             None => self.queues.targets.add(key.clone()),
             Some(_) => self.wake(key.clone()),
         }

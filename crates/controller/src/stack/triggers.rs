@@ -70,7 +70,7 @@ pub(super) async fn queue_all(stacks: &Stacks) {
         }
     }
     if !bound.is_empty() && stacks.context.settings.enable_backend_security_group {
-        // Nearly every build needs it, and would ask only once its stack has been read.
+        // This starts the look-up. Nearly every build needs the answer, but asks only once its stack has been read.
         stacks.context.inventory.facts().inquire(&Query::ExistingBackendSecurityGroup).outcome();
     }
     let mut unclaimed: BTreeSet<_> = bound.keys().cloned().collect();
