@@ -55,6 +55,27 @@ async fn lose_in_a_flap(world: &World, pod: &Value, target_group: &str) {
     elb(world, "DeregisterTargets", json!({"TargetGroupArn": target_group, "Targets": target}));
 }
 
+async fn first_pass(world: &World, replica: &sandbox::Controller, binding: &str) {
+    let labels = [("controller", "targetgroupbinding"), ("name", binding)];
+    let has_passed = async || {
+        replica.metrics().await.is_ok_and(|page| page.sum("awslbc_controller_top_talkers", &labels) > 0.0)
+    };
+    world.until("the binding's first pass", has_passed).await;
+}
+
+/// Starts a leader whose check of `web` waits behind that of `db`, which is held.
+async fn start_behind_a_check(world: &World, db: &Alb) -> aws_sim::Injected {
+    // The checks go by the second of the last change, the latest first.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    flap(world, &world.pods("db", 1).await[0]).await;
+    let check =
+        world.aws.inject(aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&db.target_group));
+    world.restart().await;
+    check.reached().await;
+    first_pass(world, &*world.leader().await, "web").await;
+    check
+}
+
 #[tokio::test]
 async fn new_pods_and_edits_do_not_wait_for_the_list_of_pods_and_nothing_goes_before_it_ends() {
     let world = World::setup().without_webhooks().start().await;
@@ -188,11 +209,7 @@ async fn a_new_pod_does_not_wait_for_the_checks_of_checkpoints_in_doubt() {
     let hold = aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&web.target_group);
     let (check, release) = (world.aws.inject(hold), world.hold_the_list_of_pods().await);
     let replica = must(world.run(&world.launch()));
-    let passes = [("controller", "targetgroupbinding"), ("name", "web")];
-    let has_passed = async || {
-        replica.metrics().await.is_ok_and(|page| page.sum("awslbc_controller_top_talkers", &passes) > 0.0)
-    };
-    world.until("the binding's first pass", has_passed).await;
+    first_pass(&world, &replica, "web").await;
     world.scale("web", 2).await;
     let pods = pod_targets(&world, "web", 2).await;
     holds(&world, &web.target_group, pods.iter().filter(|pod| **pod != flapped)).await;
@@ -207,7 +224,7 @@ async fn a_new_pod_does_not_wait_for_the_checks_of_checkpoints_in_doubt() {
     check.release();
     holds(&world, &web.target_group, &pods).await;
     world.until("a new checkpoint", async || has_fresh_checkpoint(&world, "web", 2).await).await;
-    assert_eq!(world.warnings("tgb/web").await, [""; 0]);
+    world.warning("tgb/web", "or by the previous leader").await;
 }
 
 #[tokio::test]
@@ -222,17 +239,36 @@ async fn no_target_is_deregistered_on_the_word_of_a_checkpoint_in_doubt() {
     at_rest(&world).await;
     world.stop().await;
     lose_in_a_flap(&world, &pods[0], &web.target_group).await;
-    // The checks go by the second of the last change, so that of `db` comes first, and holds up that of `web`.
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    flap(&world, &world.pods("db", 1).await[0]).await;
-
-    let check =
-        world.aws.inject(aws_sim::Fault::hold().on("DescribeTargetHealth").mentioning(&db.target_group));
     let mark = world.aws.mark();
-    world.restart().await;
-    check.reached().await;
+    let _held = start_behind_a_check(&world, &db).await;
     set_ready(&world, &pods[1], false).await;
     holds(&world, &web.target_group, [format!("{}:8080", text(&pods[0]["status"]["podIP"]))]).await;
     let actions = Vec::from_iter(world.aws.writes_since(mark).into_iter().map(|call| call.action));
     assert_eq!(actions, ["RegisterTargets", "DeregisterTargets"]);
+}
+
+#[tokio::test]
+async fn no_rule_is_revoked_on_the_word_of_a_checkpoint_in_doubt() {
+    let world = World::setup().without_webhooks().start().await;
+    let (web, db) = (site(&world, "web").await, site(&world, "db").await);
+    for name in ["web", "db"] {
+        checkpointed(&world, name).await;
+    }
+    stop_and_lose_the_record(&world).await;
+    // As if the targets had followed a change of the port, which was then undone.
+    let pod = world.pods("web", 1).await.remove(0);
+    lose_in_a_flap(&world, &pod, &web.target_group).await;
+    let target = json!([{"Id": pod["status"]["podIP"], "Port": 9090}]);
+    elb(&world, "RegisterTargets", json!({"TargetGroupArn": web.target_group, "Targets": target}));
+    edit_rule(&world, "Authorize", &web.security_group, 9090, 9090);
+
+    let check = start_behind_a_check(&world, &db).await;
+    let (nodes, rule) = (&world.network.node_security_group, |alb: &Alb, port| {
+        format!("{} {port}-{port}", alb.security_group)
+    });
+    let stays = async || marked_rules(&world, nodes).contains(&rule(&web, 9090));
+    world.throughout(Duration::from_secs(5), "the only target has its rule", stays).await;
+    check.release();
+    holds(&world, &web.target_group, pod_targets(&world, "web", 1).await).await;
+    has_rules(&world, nodes, &[rule(&web, 8080), rule(&db, 8080)]).await;
 }

@@ -10,10 +10,11 @@ use albatross_runtime::Key;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
+use super::assumption::Assumption;
 use super::backend_groups::Job;
 use super::ledger::Room;
 use super::ownership::Tenure;
-use super::state::{Assumption, State};
+use super::state::State;
 use super::{Controller, Shared, is_deleting, some_of};
 use crate::meters::DRIFT_REPAIRS;
 
@@ -98,31 +99,35 @@ impl Shared {
             .map(|registered| registered.observe(&listed, asked, self.backends.read_lag()))
             .unwrap_or_default();
         if gone.is_empty() && appeared.is_empty() {
-            // The checkpoint was right. Renewing it spares the next start this read.
-            if assumption.is_some() {
-                self.queues.status.add_low(key.clone());
+            // The checkpoint was right. Renewing it spares the next start this read, and what doubt has kept can go.
+            match assumption {
+                Some(Assumption::Trusted) => self.queues.status.add_low(key.clone()),
+                Some(Assumption::InDoubt) => self.queues.targets.add_low(key.clone()),
+                None => {}
             }
             return Ok(health);
         }
         self.queues.targets.add(key.clone());
-        // This is the previous leader's unfinished work, and no hand edit.
-        if assumption == Some(Assumption::InDoubt) {
-            state.settled_at = None;
-            return Ok(health);
-        }
 
         let wanted = state.endpoints(binding).map(|endpoints| endpoints.targets()).unwrap_or_default();
         let tenure = state.tenure(binding);
         gone.retain(|target| wanted.contains(target) && !matches!(tenure, Tenure::Barred(_)));
         appeared.retain(|target| !wanted.contains(target) && tenure == Tenure::Sole && checked.is_ok());
-        for (targets, what) in [
-            (&gone, "deregistered outside the cluster; registering"),
-            (&appeared, "registered outside the cluster; deregistering"),
-        ] {
+        let by = match assumption {
+            Some(Assumption::InDoubt) => "outside the cluster, or by the previous leader",
+            _ => "outside the cluster",
+        };
+        for (targets, what, repair) in
+            [(&gone, "deregistered", "registering"), (&appeared, "registered", "deregistering")]
+        {
             if !targets.is_empty() {
                 state.settled_at = None;
                 DRIFT_REPAIRS.with(["targets"]).inc();
-                self.warn(binding, DRIFT, format!("Targets were {what} {}", some_of(targets, ", ")));
+                self.warn(
+                    binding,
+                    DRIFT,
+                    format!("Targets were {what} {by}; {repair} {}", some_of(targets, ", ")),
+                );
             }
         }
         state.repairs.extend(gone);

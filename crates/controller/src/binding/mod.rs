@@ -12,6 +12,7 @@
 //!                                     └─◄─► rule record
 //! ```
 
+mod assumption;
 mod backend_groups;
 mod claims;
 mod cleanup;

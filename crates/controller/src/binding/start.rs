@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use albatross_api::{TargetGroupBinding, TargetType};
 use albatross_aws::CallPriority;
-use albatross_plan::binding::checkpoint;
 use albatross_runtime::Key;
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
 
-use super::state::{Assumption, Progress};
+use super::assumption::Assumption;
+use super::state::Progress;
 use super::watches::last_written;
 use super::{Controller, Shared, is_deleting, service_of};
 use crate::recency;
@@ -35,9 +34,7 @@ impl Controller {
             }
             self.follow_pods();
             self.queue_changing();
-            for binding in self.context.cluster.bindings.list() {
-                self.queues.targets.add_low(Key::of(&binding.metadata));
-            }
+            self.latest_first(|_| true).into_iter().for_each(|(key, _)| self.queues.targets.add_low(key));
         };
         tokio::join!(warm_up, queue);
         self.check_assumptions().await;
@@ -47,12 +44,9 @@ impl Controller {
     fn queue_changing(&self) {
         let is_changing = |binding: &TargetGroupBinding| !self.has_fresh_checkpoint(binding);
         for (key, _) in self.latest_first(is_changing).into_iter().filter(|(_, is_urgent)| *is_urgent) {
-            let binding = self.context.cluster.bindings.get_key(&key);
-            let saved =
-                binding.as_ref().and_then(|binding| binding.annotations().get(checkpoint::ANNOTATION));
             // Slices often change without the endpoints. A low pass relies on a checkpoint that still matches, so that
             // checking it does not hold up the Pods that are ready.
-            match saved.is_some_and(|saved| !saved.is_empty()) {
+            match self.may_be_assumed(&key) {
                 true => self.queues.targets.add_low(key),
                 false => self.queues.targets.add(key),
             }
@@ -65,7 +59,7 @@ impl Controller {
         let has_scan = self.context.settings.drift_scan_interval.is_some();
         let needs_check = |assumption| assumption == Assumption::InDoubt || !has_scan;
         for (key, is_urgent) in self.latest_first(|_| true) {
-            while self.awaits_first_pass(&key) {
+            while self.awaits_first_pass(&key) && self.may_be_assumed(&key) {
                 tokio::time::sleep(FIRST_PASS_POLL).await;
             }
             let current = self.current(&key);
@@ -91,20 +85,6 @@ impl Controller {
 }
 
 impl Shared {
-    /// How far the binding's checkpoint can be relied on, if it matches.
-    pub(super) fn assumption_for(&self, binding: &TargetGroupBinding) -> Assumption {
-        // Nothing tells when the set of nodes last changed.
-        let is_dated = binding.spec.target_type == Some(TargetType::Ip);
-        match is_dated && binding.is_ready() && self.has_fresh_checkpoint(binding) {
-            true => Assumption::Trusted,
-            false => Assumption::InDoubt,
-        }
-    }
-
-    fn has_fresh_checkpoint(&self, binding: &TargetGroupBinding) -> bool {
-        checkpoint::is_newer_than(binding, &self.watches.slices_of(&service_of(binding)))
-    }
-
     /// Whether the store has the Pods that a pass over the binding needs. If it has not, the end of the list queues the
     /// binding again. Until then the removal stage waits too.
     pub(super) async fn has_pods_of(&self, binding: &TargetGroupBinding) -> bool {
@@ -125,11 +105,15 @@ impl Shared {
         pods.is_synced() || is_read && named.all(|(namespace, name)| pods.get(namespace, name).is_some())
     }
 
+    fn may_be_assumed(&self, key: &Key) -> bool {
+        let binding = self.context.cluster.bindings.get_key(key);
+        binding.is_some_and(|binding| !is_deleting(&binding) && self.assumption_for(&binding).is_some())
+    }
+
     fn awaits_first_pass(&self, key: &Key) -> bool {
-        let Some((binding, state)) = self.current(key) else {
-            return self.context.cluster.bindings.get_key(key).is_some();
-        };
-        let state = state.lock();
-        !is_deleting(&binding) && state.progress == Progress::Working && state.registered.is_none()
+        self.current(key).is_none_or(|(_, state)| {
+            let state = state.lock();
+            state.progress == Progress::Working && state.registered.is_none()
+        })
     }
 }

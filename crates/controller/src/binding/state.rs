@@ -13,6 +13,7 @@ use albatross_plan::binding::tenancy::{OtherCluster, is_generated};
 use albatross_plan::binding::{Backend, Endpoints, Health, Pod, Registered, Target, TargetId};
 use kube::ResourceExt;
 
+use super::assumption::Assumption;
 use super::gate_waits::Gates;
 use super::has_finalizer;
 use super::ledger::Leftovers;
@@ -88,16 +89,6 @@ pub(super) struct State {
     pub missing_pod: Absence,
     pub gates: Gates,
     pub diagnosis: Diagnosis,
-}
-
-/// How far a matching checkpoint can be relied on after a start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Assumption {
-    /// Only a hand edit can have made it wrong, so it is left to the drift scan.
-    Trusted,
-    /// The previous leader may have left work unfinished. Targets may be registered on this basis, but the group is read
-    /// before any is deregistered, and before a new checkpoint, which the next start would trust.
-    InDoubt,
 }
 
 /// The state of a handover: the period in which former targets wait for new ones to turn healthy, or new
@@ -181,6 +172,10 @@ impl State {
 
     pub fn belongs_to(&self, binding: &TargetGroupBinding) -> bool {
         self.uid == binding.metadata.uid && self.target_group == binding.spec.target_group_arn
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.assumption == Some(Assumption::InDoubt)
     }
 
     /// Whether a pass has begun for this version of the binding.

@@ -16,7 +16,7 @@ use serde_json::json;
 use super::ledger::RuleStatus;
 use super::liveness::Liveness;
 use super::problem::Problem;
-use super::state::{Assumption, Progress, State};
+use super::state::{Progress, State};
 use super::watches::last_written;
 use super::{Shared, cleanup, is_deleting, service_of};
 
@@ -85,7 +85,7 @@ fn next_checkpoint(
     }
     let exact = checkpoint::of(&binding.spec, &endpoints.chosen);
     let is_done = !is_working
-        && state.assumption != Some(Assumption::InDoubt)
+        && !state.is_in_doubt()
         && *rules == RuleStatus::InPlace
         && !state.gates.have_work(&endpoints, &binding.name_any());
     match state.settled_at {

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::ownership::Tenure;
 use super::pace::LAG_RETRY;
 use super::problem::Problem;
-use super::state::{Assumption, Progress, State};
+use super::state::{Progress, State};
 use super::{NAME, Shared, is_deleting, set_member, some_of};
 
 const FAILED: &str = "FailedReconcile";
@@ -139,7 +139,9 @@ impl Shared {
         let (wanted, group) = (endpoints.targets(), self.backends.target_group(&binding.spec));
         let pass = Pass { shared: self, key, binding, state, endpoints: &endpoints, wanted, group };
         let urgency = pass.resume(at_start);
-        let left_out = urgency.scope(Box::pin(pass.run())).await?;
+        let left_out = urgency.scope(Box::pin(pass.run())).await;
+        urgency.scope(Box::pin(pass.settle_doubt())).await.map_err(|error| Problem::aws(FAILED, &error))?;
+        let left_out = left_out?;
         self.tell_of_ungated(key, binding, state, &endpoints);
         self.hint_at_draining(key, binding, state, &endpoints);
         let unreadable = binding.spec.unreadable.get_key_value("serviceRef");
@@ -251,15 +253,11 @@ impl Pass<'_> {
     /// Sets and returns the priority of this pass's AWS reads. On the first pass after a start, a matching
     /// checkpoint stands in for reading the target group.
     fn resume(&self, at_start: bool) -> Urgency {
-        let assumption = at_start.then(|| self.shared.assumption_for(self.binding));
+        let assumption = at_start.then(|| self.shared.assumption_for(self.binding)).flatten();
         let (spec, mut state) = (&self.binding.spec, self.state.lock());
         let saved = self.binding.annotations().get(checkpoint::ANNOTATION);
-        // A checkpoint does not show what the group holds if other clusters have targets there, or if a
-        // target limit is set: upstream writes one even when targets are left out.
-        let tells_all = !spec.multi_cluster_target_group
-            && self.shared.context.settings.max_targets_per_target_group.is_none();
         let matches = at_start && saved == Some(&checkpoint::of(spec, &self.endpoints.chosen));
-        if matches && tells_all {
+        if matches && assumption.is_some() {
             (state.registered, state.assumption) = (Some(self.wanted.iter().cloned().collect()), assumption);
         }
         let is_probably_done = at_start && (matches || (saved.is_none() && self.binding.status.is_some()));
@@ -281,6 +279,8 @@ impl Pass<'_> {
         let (finalized, read, record) =
             tokio::join!(finalized, self.read(), shared.load_record(key, binding, state));
         read.and(record)?;
+        // Taken before the targets are looked at. If doubt ends during this pass, another follows.
+        let is_in_doubt = state.lock().is_in_doubt();
         shared.recheck_vacated(binding, state);
         let unsure = self.check_tenure().await?;
 
@@ -319,8 +319,12 @@ impl Pass<'_> {
         // Before their Pods are looked at, or one that went just after that would queue no pass.
         set_member(&shared.holding, key, !formers.is_empty());
         let formers = self.backend_states(formers);
-        shared.note_former_ports(key, ports);
-        let to_deregister = self.release(&formers, if outcome.is_ok() { left_out.len() } else { 0 }).await;
+        let to_deregister = if is_in_doubt {
+            Vec::new()
+        } else {
+            shared.note_former_ports(key, ports);
+            self.release(&formers, if outcome.is_ok() { left_out.len() } else { 0 }).await
+        };
         set_member(&shared.holding, key, to_deregister.len() < formers.len());
 
         let mut state = state.lock();
@@ -335,7 +339,7 @@ impl Pass<'_> {
             state.removal_problem = None;
         }
         (state.to_deregister, state.has_former_targets) =
-            (to_deregister, !formers.is_empty() || self.endpoints.is_behind);
+            (to_deregister, is_in_doubt || !formers.is_empty() || self.endpoints.is_behind);
         outcome.and(unsure.clone().map_or(Ok(left_out.len()), Err))
     }
 
@@ -427,15 +431,6 @@ impl Pass<'_> {
     }
 
     async fn read(&self) -> Result<(), Problem> {
-        let would_remove_in_doubt = {
-            let state = self.state.lock();
-            let mut possible = state.registered.iter().flat_map(Registered::possible);
-            state.assumption == Some(Assumption::InDoubt) && possible.any(|it| !self.wanted.contains(it))
-        };
-        if would_remove_in_doubt {
-            let read = self.shared.read_targets(self.key, self.binding, self.state).await;
-            read.map_err(|error| Problem::aws(FAILED, &error))?;
-        }
         if self.state.lock().registered.is_none() {
             let health = self.group.health().await.map_err(|error| Problem::aws(FAILED, &error))?;
             let mut state = self.state.lock();
