@@ -262,13 +262,19 @@ async fn no_rule_is_revoked_on_the_word_of_a_checkpoint_in_doubt() {
     elb(&world, "RegisterTargets", json!({"TargetGroupArn": web.target_group, "Targets": target}));
     edit_rule(&world, "Authorize", &web.security_group, 9090, 9090);
 
-    let check = start_behind_a_check(&world, &db).await;
+    let _held = start_behind_a_check(&world, &db).await;
     let (nodes, rule) = (&world.network.node_security_group, |alb: &Alb, port| {
         format!("{} {port}-{port}", alb.security_group)
     });
     let stays = async || marked_rules(&world, nodes).contains(&rule(&web, 9090));
+    let denial = world.aws.inject(aws_sim::Fault::fail("AccessDenied").on("RegisterTargets"));
+    world.scale("web", 2).await;
+    denial.reached().await;
     world.throughout(Duration::from_secs(5), "the only target has its rule", stays).await;
-    check.release();
-    holds(&world, &web.target_group, pod_targets(&world, "web", 1).await).await;
+    denial.release();
+
+    // An edit does not wait for the check.
+    world.apply(web.binding("web", "http")).await;
+    holds(&world, &web.target_group, pod_targets(&world, "web", 2).await).await;
     has_rules(&world, nodes, &[rule(&web, 8080), rule(&db, 8080)]).await;
 }

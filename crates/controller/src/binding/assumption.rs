@@ -14,7 +14,7 @@ pub(super) enum Assumption {
     /// Only a hand edit can have made it wrong, so it is left to the drift scan.
     Trusted,
     /// The previous leader may have left work unfinished. Targets are registered on this basis. Until the group is read,
-    /// no target or rule is removed, and no checkpoint is written, since the next start would trust it.
+    /// no target or rule of one is removed, and no checkpoint is written, since the next start would trust it.
     InDoubt,
 }
 
@@ -43,18 +43,22 @@ impl Shared {
 }
 
 impl Pass<'_> {
-    /// If doubt keeps a former target registered, reads the target group and queues the pass that can release it.
-    pub(super) async fn settle_doubt(&self) -> Result<(), Error> {
-        let holds_one_up = {
+    /// Ends a pass that began in doubt. If that may have kept a target or a rule from going, it has the target group read,
+    /// and queues the pass that can release them.
+    pub(super) async fn settle_doubt(&self, is_edited: bool) -> Result<(), Error> {
+        let (has_formers, is_in_doubt) = {
             let state = self.state.lock();
             let mut possible = state.registered.iter().flat_map(Registered::possible);
-            state.is_in_doubt() && possible.any(|target| !self.wanted.contains(target))
+            (possible.any(|target| !self.wanted.contains(target)), state.is_in_doubt())
         };
-        if holds_one_up {
+        if !has_formers && !is_edited {
+            return Ok(());
+        }
+        if is_in_doubt {
             let health = self.shared.read_targets(self.key, self.binding, self.state).await?;
             self.state.lock().wait.seed(health);
-            self.shared.queues.targets.add(self.key.clone());
         }
+        self.shared.queues.targets.add(self.key.clone());
         Ok(())
     }
 }

@@ -56,10 +56,13 @@ impl Controller {
     /// Reads, one at a time and behind all changes, the target groups whose checkpoints are not left to the drift scan
     /// to check.
     async fn check_assumptions(&self) {
+        let mut keys = self.latest_first(|_| true);
+        // A first pass that has no checkpoint to rely on may wait long for AWS, so those bindings come last.
+        keys.sort_by_cached_key(|(key, _)| self.awaits_first_pass(key) && !self.may_be_assumed(key));
         let has_scan = self.context.settings.drift_scan_interval.is_some();
         let needs_check = |assumption| assumption == Assumption::InDoubt || !has_scan;
-        for (key, is_urgent) in self.latest_first(|_| true) {
-            while self.awaits_first_pass(&key) && self.may_be_assumed(&key) {
+        for (key, is_urgent) in keys {
+            while self.awaits_first_pass(&key) {
                 tokio::time::sleep(FIRST_PASS_POLL).await;
             }
             let current = self.current(&key);
@@ -107,13 +110,16 @@ impl Shared {
 
     fn may_be_assumed(&self, key: &Key) -> bool {
         let binding = self.context.cluster.bindings.get_key(key);
-        binding.is_some_and(|binding| !is_deleting(&binding) && self.assumption_for(&binding).is_some())
+        binding.is_some_and(|binding| self.assumption_for(&binding).is_some())
     }
 
     fn awaits_first_pass(&self, key: &Key) -> bool {
-        self.current(key).is_none_or(|(_, state)| {
-            let state = state.lock();
-            state.progress == Progress::Working && state.registered.is_none()
-        })
+        let is_live =
+            self.context.cluster.bindings.get_key(key).is_some_and(|binding| !is_deleting(&binding));
+        is_live
+            && self.current(key).is_none_or(|(_, state)| {
+                let state = state.lock();
+                state.progress == Progress::Working && state.registered.is_none()
+            })
     }
 }

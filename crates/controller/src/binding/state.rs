@@ -175,7 +175,7 @@ impl State {
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.assumption == Some(Assumption::InDoubt)
+        self.registered.is_some() && self.assumption == Some(Assumption::InDoubt)
     }
 
     /// Whether a pass has begun for this version of the binding.

@@ -63,7 +63,7 @@ impl Shared {
             return Ok(Outcome::RequeueAfter(LAG_RETRY));
         }
         // The target group may never be read, and that must not keep the rules of other bindings for ever.
-        if result.as_ref().is_err_and(|problem| !problem.is_transient()) {
+        if result.as_ref().is_err_and(|problem| !problem.is_transient()) && !state.lock().is_in_doubt() {
             self.note_former_ports(key, BTreeSet::new());
         }
         let progress = result.unwrap_or_else(Progress::Failed);
@@ -129,6 +129,7 @@ impl Shared {
             |pod: &Pod| self.watches.pods.get(&pod.namespace, &pod.name).is_none_or(|now| now.uid != pod.uid);
         state.lock().spare_only_the_living(&mut endpoints, is_gone);
         let endpoints = Arc::new(endpoints);
+        let is_edited = !at_start && !state.lock().is_for(binding);
         let is_news = state.lock().begin(binding, Some(endpoints.clone()));
         if is_news {
             match at_start {
@@ -139,8 +140,14 @@ impl Shared {
         let (wanted, group) = (endpoints.targets(), self.backends.target_group(&binding.spec));
         let pass = Pass { shared: self, key, binding, state, endpoints: &endpoints, wanted, group };
         let urgency = pass.resume(at_start);
+        let was_in_doubt = state.lock().is_in_doubt();
         let left_out = urgency.scope(Box::pin(pass.run())).await;
-        urgency.scope(Box::pin(pass.settle_doubt())).await.map_err(|error| Problem::aws(FAILED, &error))?;
+        if was_in_doubt {
+            urgency
+                .scope(Box::pin(pass.settle_doubt(is_edited)))
+                .await
+                .map_err(|error| Problem::aws(FAILED, &error))?;
+        }
         let left_out = left_out?;
         self.tell_of_ungated(key, binding, state, &endpoints);
         self.hint_at_draining(key, binding, state, &endpoints);
