@@ -271,10 +271,12 @@ async fn no_rule_is_revoked_on_the_word_of_a_checkpoint_in_doubt() {
     world.scale("web", 2).await;
     denial.reached().await;
     world.throughout(Duration::from_secs(5), "the only target has its rule", stays).await;
-    denial.release();
 
     // An edit does not wait for the check.
     world.apply(web.binding("web", "http")).await;
-    holds(&world, &web.target_group, pod_targets(&world, "web", 2).await).await;
+    world.throughout(Duration::from_secs(3), "it still has, once the doubt has ended", stays).await;
+    denial.release();
+    world.scale("web", 3).await;
+    holds(&world, &web.target_group, pod_targets(&world, "web", 3).await).await;
     has_rules(&world, nodes, &[rule(&web, 8080), rule(&db, 8080)]).await;
 }

@@ -174,6 +174,13 @@ impl State {
         self.uid == binding.metadata.uid && self.target_group == binding.spec.target_group_arn
     }
 
+    /// The ports of the targets that are known to be registered, and are no longer wanted.
+    pub fn former_ports(&self, binding: &TargetGroupBinding) -> BTreeSet<u16> {
+        let wanted = self.endpoints(binding).map(|it| it.targets()).unwrap_or_default();
+        let possible = self.registered.iter().flat_map(Registered::possible);
+        possible.filter(|target| !wanted.contains(target)).map(|target| target.port).collect()
+    }
+
     pub fn is_in_doubt(&self) -> bool {
         self.registered.is_some() && self.assumption == Some(Assumption::InDoubt)
     }

@@ -64,7 +64,8 @@ impl Shared {
         }
         // The target group may never be read, and that must not keep the rules of other bindings for ever.
         if result.as_ref().is_err_and(|problem| !problem.is_transient()) && !state.lock().is_in_doubt() {
-            self.note_former_ports(key, BTreeSet::new());
+            let ports = state.lock().former_ports(&binding);
+            self.note_former_ports(key, ports);
         }
         let progress = result.unwrap_or_else(Progress::Failed);
         state.lock().progress = progress.clone();
