@@ -37,6 +37,7 @@ pub(super) struct Results {
     pub verdicts: Option<Verdicts>,
     /// Unset if it did not read the record.
     pub served: Option<BTreeMap<ObjectName, Arc<Served>>>,
+    pub is_paused: bool,
 }
 
 impl Stacks {
@@ -70,12 +71,16 @@ impl Stacks {
     }
 
     /// The last pass to end wakes the ALBs that are out of date.
-    pub(super) async fn end_turn(&self, stack: &StackId, turn: Turn, Results { verdicts, served }: Results) {
+    pub(super) async fn end_turn(&self, stack: &StackId, turn: Turn, results: Results) {
+        let Results { verdicts, served, is_paused } = results;
         let Some((group, number)) = stack.group() else { return };
         self.context.cluster.placements.write().rosters.remove(stack);
         let mut state = turn.state.lock().await;
         verdicts.into_iter().for_each(|verdicts| state.history.report(number, verdicts));
         served.into_iter().for_each(|served| state.history.remember(number, served));
+        if is_paused {
+            state.history.report_pause(number);
+        }
         state.busy.remove(&number);
         state.needs_review |= state.history.is_unsettled(&turn.placement);
         if !state.busy.is_empty() {

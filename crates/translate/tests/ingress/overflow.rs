@@ -53,6 +53,11 @@ impl Passes {
         admitted.map(|(member, _)| member.name.clone()).collect()
     }
 
+    /// How many rules an ALB is told that the others have, or are about to have.
+    fn rules_beside(&mut self, alb: u16) -> usize {
+        self.place().rosters[&alb].rules_elsewhere.values().sum()
+    }
+
     /// The ALBs that are woken while passes are running.
     fn urgent(&mut self) -> Vec<u16> {
         let placement = self.place();
@@ -146,4 +151,47 @@ fn a_member_that_is_refused_where_it_would_move_does_not_make_two_albs_wake_each
     assert_eq!(passes.begin(1), ["a"]);
     assert_eq!(passes.begin(2), ["b"]);
     assert!(!passes.urgent().contains(&1));
+}
+
+#[test]
+fn another_try_of_a_refused_member_reserves_its_rules_of_the_namespaces_limit() {
+    let mut passes = Passes::after(Verdicts::default());
+    passes.scene.term("alb", "namespace-rule-limit", "1");
+    passes.apply("b", "b.example.org", &[StackId::of_group("edge", 2).finalizer()]);
+    passes.apply("c", "c.example.org", &[StackId::of_group("edge", 3).finalizer()]);
+    for alb in [2, 3] {
+        passes.begin(alb);
+        passes.history.report(alb, Verdicts::default());
+    }
+    assert_eq!(passes.rules_beside(3), 0);
+
+    assert_eq!(passes.begin(2), ["b"]);
+    assert_eq!(passes.rules_beside(3), 1);
+    passes.history.report(2, Verdicts::default());
+    assert_eq!(passes.rules_beside(3), 0);
+
+    passes.begin(2);
+    passes.history.report_pause(2);
+    assert_eq!(passes.rules_beside(3), 0);
+}
+
+#[test]
+fn what_a_member_gains_by_moving_counts_on_the_alb_that_it_leaves() {
+    let served = |rules| Verdicts {
+        accepted: [name("m")].into(),
+        rules: [(name("m"), rules)].into(),
+        ..Verdicts::default()
+    };
+    let mut passes = Passes::after(Verdicts::default());
+    passes.scene.term("alb", "namespace-rule-limit", "6").term("alb", "allow-replacement", "true");
+    let [old, new] = [2, 3].map(|alb| StackId::of_group("edge", alb).finalizer());
+    passes.apply("m", "m.example.org", std::slice::from_ref(&old));
+    passes.begin(2);
+    passes.history.report(2, served(2));
+    passes.history.remember(2, BTreeMap::new());
+
+    passes.apply("m", "m.example.org", &[old, new]);
+    assert_eq!(passes.begin(3), ["m"]);
+    passes.history.report(3, served(5));
+    assert_eq!([1, 2, 3].map(|alb| passes.rules_beside(alb)), [5, 3, 0]);
 }

@@ -198,7 +198,7 @@ impl<'a> Pass<'a> {
             {
                 return Ok(());
             }
-            return self.without_owners().await;
+            return if are_pending { Ok(()) } else { self.without_owners().await };
         }
         // A sole owner's pause always counts, so it is honoured before AWS or the record is read.
         if !self.stack.is_shared() && self.report_pause(&owners) {

@@ -52,6 +52,7 @@ struct Turn {
     /// The members that it may deploy, each with whether a build has accepted that.
     members: BTreeMap<ObjectName, (Arc<Profile>, bool)>,
     rules: BTreeMap<ObjectName, usize>,
+    is_paused: bool,
     /// Unset until a pass has read its record.
     record: Option<BTreeMap<ObjectName, Arc<Served>>>,
 }
@@ -76,8 +77,13 @@ impl History {
                 earlier.members.get(name).is_some_and(|(old, is)| *is && old.digest == seat.profile.digest);
             (name.clone(), (seat.profile.clone(), was_accepted))
         });
-        let turn = Turn { fingerprints: roster.fingerprints, members: members.collect(), ..earlier };
-        self.turns.insert(alb, turn);
+        let (fingerprints, members) = (roster.fingerprints, members.collect());
+        self.turns.insert(alb, Turn { fingerprints, members, is_paused: false, ..earlier });
+    }
+
+    /// Notes that an ALB's pass has deployed none of the members that it took on.
+    pub fn report_pause(&mut self, alb: u16) {
+        self.turns.entry(alb).and_modify(|turn| turn.is_paused = true);
     }
 
     /// Keeps the last good versions of an ALB's members.
@@ -200,6 +206,15 @@ impl History {
             let (_, is_accepted) = turn.members.get(name).filter(|(taken, _)| taken.uid == profile.uid)?;
             Some((*number, *is_accepted))
         })
+    }
+
+    /// Whether a pass that has not judged a member may be deploying it, or may have done so before it failed.
+    pub(super) fn is_trying(&self, name: &ObjectName, profile: &Profile) -> bool {
+        self.takers(name, profile).any(|(alb, is_accepted)| !is_accepted && !self.turns[&alb].is_paused)
+    }
+
+    pub(super) fn rules_on(&self, alb: u16, name: &ObjectName) -> usize {
+        self.turns.get(&alb).and_then(|turn| turn.rules.get(name)).copied().unwrap_or_default()
     }
 
     pub(super) fn reserved_hosts(&self) -> impl Iterator<Item = (u16, &Host)> {

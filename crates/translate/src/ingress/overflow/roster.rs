@@ -29,7 +29,7 @@ pub struct Roster {
     /// The schemes of the first other ALB that exists, and of its frontend NLB.
     pub(in crate::ingress) schemes: [Option<Scheme>; 2],
     /// By namespace. Empty unless there is a limit.
-    pub(in crate::ingress) rules_elsewhere: BTreeMap<String, usize>,
+    pub rules_elsewhere: BTreeMap<String, usize>,
     /// Of the siblings' settings, and of all else that a pass reads.
     pub(super) fingerprints: [u64; 2],
 }
@@ -109,11 +109,7 @@ impl Placer<'_> {
         let (siblings, rules) = (self.siblings(), self.rules_by_member());
         let roster = |(alb, entries): (u16, Vec<&Entry>)| {
             let (siblings, [settings, wishes]) = siblings.of(alb);
-            let elsewhere = rules.iter().filter(|(entry, _)| !entry.albs().contains(&alb));
-            let elsewhere = elsewhere
-                .map(|(entry, count)| (entry.name.namespace.clone(), *count))
-                .into_grouping_map()
-                .sum();
+            let elsewhere = self.rules_beside(alb, &rules);
             let refused =
                 entries.iter().filter(|one| one.is_refused()).map(|one| elsewhere.get(&one.name.namespace));
             let seats = entries
@@ -125,7 +121,7 @@ impl Placer<'_> {
                 move_delay: self.sharing.move_delay(),
                 is_one_of_several: siblings.iter().any(|one| one.standing.is_served_member()),
                 schemes: self.schemes_beside(alb),
-                rules_elsewhere: elsewhere.into_iter().collect(),
+                rules_elsewhere: elsewhere,
                 siblings,
             };
             (alb, Arc::new(roster))
@@ -163,6 +159,21 @@ impl Placer<'_> {
         }
     }
 
+    /// By namespace, the rules that an ALB's own build does not count. It knows a member that is moving away only by
+    /// the version that it has served.
+    fn rules_beside(&self, alb: u16, rules: &[(&Entry, usize)]) -> BTreeMap<String, usize> {
+        let mut beside = BTreeMap::new();
+        for (entry, count) in rules {
+            let own = match entry.albs().contains(&alb) {
+                true if entry.seat.is_none_or(|seat| seat == alb) => continue,
+                true => self.history.rules_on(alb, &entry.name),
+                false => 0,
+            };
+            *beside.entry(entry.name.namespace.clone()).or_default() += count.saturating_sub(own);
+        }
+        beside
+    }
+
     /// What an ALB has or is about to build counts, so that two passes do not each give a namespace its last rules.
     fn rules_by_member(&self) -> Vec<(&Entry, usize)> {
         let served =
@@ -174,7 +185,8 @@ impl Placer<'_> {
                 self.group.settings,
                 self.has_ssl_redirect,
             );
-            self.history.rules_of(&one.name).max(if one.is_untried() || one.is_in_flight { asked } else { 0 })
+            let may_be_built = one.is_untried() || self.history.is_trying(&one.name, &one.profile);
+            self.history.rules_of(&one.name).max(if may_be_built { asked } else { 0 })
         };
         served.map(|one| (one, count(one))).collect()
     }
