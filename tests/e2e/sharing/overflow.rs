@@ -126,6 +126,12 @@ async fn certificates_and_targets_fill_an_alb_as_rules_do() {
     });
     let world = setup.start().await;
     world.teams(&[ON]).await;
+    // The sums below need exactly one, and an endpoint from the control plane's last test can linger.
+    let endpoints = async || {
+        world.list("endpointslices").await.iter().map(|one| items(&one["endpoints"]).len()).sum::<usize>()
+            == 1
+    };
+    world.until("web to have one endpoint", endpoints).await;
     let (names, mut albs) = (["a", "b", "c"], Vec::new());
     names.iter().for_each(|name| _ = world.aws.add_certificate(CertificateSpec::new(&[&host(name)])));
     for name in names {
