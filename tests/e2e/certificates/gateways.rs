@@ -144,6 +144,37 @@ async fn an_nlb_ends_tls_with_a_secret_and_keeps_it_when_aws_refuses_the_next() 
 }
 
 #[tokio::test]
+async fn a_start_deletes_no_import_before_it_knows_what_the_gateways_need() {
+    for plural in ["gateways", "tlsroutes"] {
+        let world = World::setup().importing(&["default"]).gateways().without_webhooks().start().await;
+        world.apps(&["web"]).await;
+        let root = Authority::new("root");
+        world.apply(root.issue(&leaf(HOST)).secret("tls")).await;
+        world.apply(terminating("own", "TLS", json!({"name": "tls"}))).await;
+        world.accepted_route(Route::new("TLSRoute", "shop", "edge").host(HOST).backend("web", 80)).await;
+        // No listener has the second, so ACM would let it go.
+        world.apply(root.issue(&leaf(HOST).key(KeyKind::Rsa4096)).secret("tls")).await;
+        world.warning("tlsroute/shop", "UnsupportedCertificate").await;
+        world.stop().await;
+        assert_eq!(world.aws.certificates().len(), 2);
+
+        let (release, mark) = (world.hold_the_list_of(plural).await, world.aws.mark());
+        let _replica = must(world.run(&world.launch()));
+        let is_read =
+            async || world.aws.calls_since(mark).iter().any(|call| call.action == "ListCertificates");
+        world.until("ACM to be read", is_read).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        assert_eq!(count(&world, "DeleteCertificate"), 0, "while the {plural} are not listed");
+
+        release.send_replace(true);
+        world.settle().await;
+        assert_eq!(count(&world, "DeleteCertificate"), 0, "once the {plural} are listed");
+        world.delete("gateway/edge").await;
+        world.nothing_is_left().await;
+    }
+}
+
+#[tokio::test]
 async fn a_certificate_that_aws_refuses_closes_no_other_host_of_the_port() {
     let world = World::setup().importing(&["default"]).gateways().start().await;
     world.apps(&["web"]).await;

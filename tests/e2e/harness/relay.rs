@@ -10,6 +10,8 @@ use super::*;
 #[derive(Clone, Copy, PartialEq)]
 enum Slow {
     ListOfPods,
+    /// By the plural of its kind.
+    WholeList(&'static str),
     WatchOfIngresses,
 }
 
@@ -19,6 +21,11 @@ impl World {
     pub async fn hold_the_list_of_pods(&self) -> watch::Sender<bool> {
         self.until("a second Pod, to hold back", async || self.list("pods").await.len() > 1).await;
         self.relay(Slow::ListOfPods, false).await
+    }
+
+    /// Has new replicas reach the API server through a relay, which holds back the list of a kind until it is sent `true`.
+    pub async fn hold_the_list_of(&self, plural: &'static str) -> watch::Sender<bool> {
+        self.relay(Slow::WholeList(plural), false).await
     }
 
     /// Has new replicas reach the API server through a relay, which holds back the changes to Ingresses from when it is
@@ -43,7 +50,9 @@ impl World {
             let is_slow_watch = slow == Slow::WatchOfIngresses
                 && head.uri.path().ends_with("/ingresses")
                 && url.contains("watch=");
-            if is_slow_list && url.contains("continue=") {
+            let is_held =
+                matches!(slow, Slow::WholeList(plural) if head.uri.path().ends_with(&format!("/{plural}")));
+            if is_held || (is_slow_list && url.contains("continue=")) {
                 wait().await;
             } else if is_slow_list {
                 url = url.replace("limit=250", "limit=1");

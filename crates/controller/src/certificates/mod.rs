@@ -23,7 +23,7 @@ use albatross_model::{
     StackId,
 };
 use albatross_plan::certificate::{self, Claim, Claims, Learnt, Obstacle, Situation};
-use albatross_runtime::Queue;
+use albatross_runtime::{Queue, blocking};
 use albatross_translate::Fault;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -35,7 +35,8 @@ use crate::stack::secrets::{Secrets, Wake};
 use crate::{Context, binding, front_end};
 
 const WORKERS: usize = 16;
-/// How long after it is first queued a stack that makes no claim can keep unused imports from being deleted.
+const LISTING_POLL: Duration = Duration::from_millis(100);
+/// How long after a start the stacks that make no claim, or cannot be listed, keep unused imports from being deleted.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
 
 pub(crate) struct Certificates {
@@ -79,24 +80,16 @@ struct Memory {
 }
 
 impl Certificates {
-    /// Unset if the settings have no certificate managed. The stores must be synced.
+    /// Unset if the settings have no certificate managed.
     pub fn new(context: &Context, wake_stack: Wake<StackId>) -> Option<Arc<Self>> {
         context.settings.manages_certificates().then_some(())?;
-        let (queue, mut state) = (Queue::new("certificate"), State::default());
-        let stacks = front_end::stacks(context.view()).map(|(stack, _)| stack);
-        state.claims.unheard = stacks.filter(StackId::takes_managed_certificates).collect();
+        let queue = Queue::new("certificate");
         let woken = queue.clone();
         let secrets = Secrets::new(
             context.client.clone(),
             Arc::new(move |key: &CertificateKey| woken.add(key.clone())),
         );
-        Some(Arc::new(Self {
-            context: context.clone(),
-            queue,
-            secrets,
-            wake_stack,
-            state: Mutex::new(state),
-        }))
+        Some(Arc::new(Self { context: context.clone(), queue, secrets, wake_stack, state: Mutex::default() }))
     }
 
     /// Most stacks are first queued when `watches` are synced.
@@ -107,8 +100,29 @@ impl Certificates {
         };
         tokio::join!(
             self.queue.run(WORKERS, cancel.clone(), reconcile),
+            cancel.run_until_cancelled(self.expect_stacks()),
             cancel.run_until_cancelled(Box::pin(self.start(watches)))
         );
+    }
+
+    /// A leader starts before Gateway API's kinds are listed, so it has to wait to learn which stacks there are.
+    async fn expect_stacks(&self) {
+        let (view, started) = (self.context.view(), Instant::now());
+        while front_end::gateway::is_any_pending(view) {
+            tokio::time::sleep((started.elapsed() / 4).clamp(LISTING_POLL, 100 * LISTING_POLL)).await;
+        }
+        let stacks: Vec<_> = blocking(|| front_end::stacks(view).map(|(stack, _)| stack).collect());
+        self.hear(&mut self.state.lock(), |claims| claims.expect(stacks));
+    }
+
+    /// Changes the claims. If no stack is unheard any more, every certificate is planned again.
+    fn hear<T>(&self, state: &mut State, change: impl FnOnce(&mut Claims) -> T) -> T {
+        let had_heard_all = state.claims.has_heard_all();
+        let result = change(&mut state.claims);
+        if !had_heard_all && state.claims.has_heard_all() {
+            self.inventory().keys().into_iter().for_each(|key| self.queue.add_low(key));
+        }
+        result
     }
 
     async fn start(&self, watches: &binding::Watches) {
@@ -133,9 +147,7 @@ impl Certificates {
         self.queue_all();
         watches.synced().await;
         tokio::time::sleep(LONGEST_SILENCE).await;
-        if !std::mem::take(&mut self.state.lock().claims.unheard).is_empty() {
-            self.queue_all();
-        }
+        self.hear(&mut self.state.lock(), Claims::expect_no_more);
     }
 
     fn tell_early_askers(&self, failure: Option<Error>) {
@@ -226,11 +238,7 @@ impl Certificates {
         stack: &StackId,
         claim: Option<Claim>,
     ) -> BTreeSet<CertificateKey> {
-        let was_any_unheard = !state.claims.unheard.is_empty();
-        let old = state.claims.set(stack, claim.clone());
-        if was_any_unheard && state.claims.unheard.is_empty() {
-            self.inventory().keys().into_iter().for_each(|key| self.queue.add_low(key));
-        }
+        let old = self.hear(state, |claims| claims.set(stack, claim.clone()));
         let [old_keys, new_keys] = [&old, &claim].map(|one| self.keys_of(one.as_ref()));
         if old == claim {
             return old_keys;

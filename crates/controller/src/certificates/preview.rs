@@ -92,8 +92,7 @@ impl CertificatePreview {
     }
 
     pub(crate) fn expect(&self, stacks: &BTreeSet<StackId>) {
-        self.claims.lock().unheard =
-            stacks.iter().filter(|stack| stack.takes_managed_certificates()).cloned().collect();
+        self.claims.lock().expect(stacks.iter().cloned());
     }
 
     pub(crate) fn claim(&self, stack: &StackId, claim: Claim, live: &Observed) {

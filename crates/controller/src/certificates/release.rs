@@ -23,7 +23,7 @@ impl Certificates {
     /// Gives up the claim of a stack whose load balancer has gone. Returns whether its owners can go too.
     pub fn release(&self, stack: &StackId) -> bool {
         let mut state = self.state.lock();
-        let was_heard = !state.claims.unheard.contains(stack);
+        let was_heard = state.claims.has_heard(stack);
         let claimed = self.set_claim(&mut state, stack, Some(Claim::nothing()));
         let new = || Release { since: Instant::now(), keys: was_heard.then_some(claimed) };
         let release = state.releases.remove(stack).unwrap_or_else(new);

@@ -68,11 +68,13 @@ impl FrontEnd for Gateways {
 
     fn owners(&self, stack: &StackId, view: View) -> Owners {
         let mut owners = Owners::default();
-        let Some(found) = self.gateway_of(stack, view) else { return owners };
+        // Asked first, since the list may arrive between the two.
+        let are_pending = may_be_unlisted(view);
+        let Some(found) = self.gateway_of(stack, view) else { return Owners { are_pending, ..owners } };
         let object = Object::Gateway(found.clone());
         let is_new = !object.holds(stack);
         let (role, controller) = match gateway::claim(&found, view.objects, view.settings) {
-            Claim::Pending => return owners,
+            Claim::Pending => return Owners { are_pending: true, ..owners },
             Claim::Ours(controller, layer) if layer == self.0 => {
                 (Role::Member { order: -2 }, Some(controller))
             }
@@ -224,6 +226,19 @@ fn stacks_of(object: &GatewayObject, view: View) -> BTreeSet<StackId> {
         | StackId::Service(_) => false,
     };
     StackId::held_by(&object.metadata).filter(is_served).chain(wanted).collect()
+}
+
+/// Whether there may be Gateways that the watch does not show.
+fn may_be_unlisted(view: View) -> bool {
+    matches!(view.objects.listing(GatewayKind::Gateway), Listing::Pending | Listing::Forbidden)
+}
+
+/// Whether a list is still missing that tells which Gateways are ours.
+pub(crate) fn is_any_pending(view: View) -> bool {
+    let View { objects, settings } = view;
+    let is_pending =
+        |one: &Arc<GatewayObject>| matches!(gateway::claim(one, objects, settings), Claim::Pending);
+    may_be_unlisted(view) || objects.gateway_objects(GatewayKind::Gateway, None).iter().any(is_pending)
 }
 
 /// The stacks of the Gateways with these names, or of all Gateways.

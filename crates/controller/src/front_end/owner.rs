@@ -58,6 +58,8 @@ pub(crate) struct Owners {
     pub is_outsider_ours: bool,
     /// An object that is not ours, and still shows the state of a version that was.
     pub former: Option<Object>,
+    /// A kind that would tell has not been listed yet, so finding no owner means nothing.
+    pub are_pending: bool,
 }
 
 impl Owners {

@@ -44,18 +44,44 @@ pub struct Claims {
     by_stack: BTreeMap<StackId, Claim>,
     by_key: BTreeMap<CertificateKey, BTreeSet<StackId>>,
     by_arn: BTreeMap<String, BTreeSet<StackId>>,
-    /// The stacks that have yet to make their first claim. Any of them may need any imported certificate.
-    pub unheard: BTreeSet<StackId>,
+    /// The stacks that have yet to make their first claim. Any of them may need any imported certificate. Unset
+    /// until it is known which stacks there are.
+    unheard: Option<BTreeSet<StackId>>,
+    /// The stacks that have made a claim before then.
+    heard_early: BTreeSet<StackId>,
 }
 
 impl Claims {
+    /// Says which stacks there are. Only the first call counts.
+    pub fn expect(&mut self, stacks: impl IntoIterator<Item = StackId>) {
+        let heard = std::mem::take(&mut self.heard_early);
+        let is_awaited = |stack: &StackId| stack.takes_managed_certificates() && !heard.contains(stack);
+        self.unheard.get_or_insert_with(|| stacks.into_iter().filter(is_awaited).collect());
+    }
+
+    /// Stops waiting for the stacks that have made no claim.
+    pub fn expect_no_more(&mut self) {
+        (self.unheard, self.heard_early) = (Some(BTreeSet::new()), BTreeSet::new());
+    }
+
+    pub fn has_heard(&self, stack: &StackId) -> bool {
+        self.unheard.as_ref().map_or(self.heard_early.contains(stack), |all| !all.contains(stack))
+    }
+
+    pub fn has_heard_all(&self) -> bool {
+        self.unheard.as_ref().is_some_and(BTreeSet::is_empty)
+    }
+
     pub fn of(&self, stack: &StackId) -> Option<&Claim> {
         self.by_stack.get(stack)
     }
 
     /// Replaces a stack's claim, and returns the one that it had.
     pub fn set(&mut self, stack: &StackId, claim: Option<Claim>) -> Option<Claim> {
-        self.unheard.remove(stack);
+        match &mut self.unheard {
+            Some(unheard) => unheard.remove(stack),
+            None => self.heard_early.insert(stack.clone()),
+        };
         let old = self.by_stack.remove(stack);
         if let Some(old) = &old {
             old.keys().for_each(|key| unlist(&mut self.by_key, key, stack));
@@ -87,7 +113,7 @@ impl Claims {
         let attached: BTreeSet<_> = arns.filter(|arn| self.by_arn.contains_key(*arn)).cloned().collect();
         let is_claimed = self.by_key.contains_key(key) || !attached.is_empty();
         let are_all_heard = match key {
-            CertificateKey::Imported(_) => self.unheard.is_empty(),
+            CertificateKey::Imported(_) => self.has_heard_all(),
             CertificateKey::Issued(stack, _) => self.of(stack).is_some_and(|claim| claim.is_complete),
         };
         Demand { wanted, is_claimed, attached, is_abandoned: !is_claimed && are_all_heard }

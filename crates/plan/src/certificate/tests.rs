@@ -99,7 +99,7 @@ fn a_pending_request_is_kept_until_it_times_out_and_names_its_record_when_overdu
 fn nothing_is_abandoned_while_a_stack_that_may_need_it_is_unheard_or_has_it_attached() {
     let (other, all) = (StackId::Group("other".into()), [live("a", CertificateStage::Issued, 0)]);
     let mut claims = Claims::default();
-    claims.unheard = [stack(), other.clone()].into();
+    claims.expect([stack(), other.clone()]);
     let abandoned =
         |claims: &Claims| [import(), issuance()].map(|spec| claims.demand(&spec.key(), &all).is_abandoned);
     claims.set(&stack(), Some(Claim::default()));
@@ -110,6 +110,19 @@ fn nothing_is_abandoned_while_a_stack_that_may_need_it_is_unheard_or_has_it_atta
     assert_eq!(abandoned(&claims), [false, false]);
     claims.set(&other, None);
     assert_eq!(abandoned(&claims), [true, true]);
+}
+
+#[test]
+fn no_import_is_abandoned_before_it_is_known_which_stacks_there_are() {
+    let (other, all) = (StackId::Group("other".into()), [live("a", CertificateStage::Issued, 0)]);
+    let mut claims = Claims::default();
+    let is_abandoned = |claims: &Claims| claims.demand(&import().key(), &all).is_abandoned;
+    claims.set(&stack(), Some(Claim::nothing()));
+    assert!(!is_abandoned(&claims));
+    claims.expect([stack(), other.clone()]);
+    assert!(!is_abandoned(&claims));
+    claims.set(&other, None);
+    assert!(is_abandoned(&claims));
 }
 
 #[test]

@@ -70,8 +70,10 @@ pub enum Claim {
 pub fn claim(gateway: &GatewayObject, objects: &dyn Objects, settings: &Settings) -> Claim {
     let Some(spec) = gateway.gateway() else { return Claim::NotOurs };
     let place = || id_of(gateway).at("spec.gatewayClassName").holding(&spec.gateway_class_name);
+    // Asked first, since the list may arrive between the two.
+    let listing = objects.listing(GatewayKind::GatewayClass);
     let Some(class) = references::class_of(gateway, objects) else {
-        let fault = match objects.listing(GatewayKind::GatewayClass) {
+        let fault = match listing {
             Listing::Pending => return Claim::Pending,
             Listing::Listed => Fault::new("there is no such GatewayClass", "create it, or correct the name"),
             unlisted => unreadable(GatewayKind::GatewayClass, unlisted),

@@ -164,7 +164,7 @@ impl<'a> Pass<'a> {
         }
 
         let (acted, turn) = match turn {
-            Ok(turn) => (self.act(owners.all.clone()).await, turn),
+            Ok(turn) => (self.act(owners.all.clone(), owners.are_pending).await, turn),
             Err(error) => (Err(error), None),
         };
         let result = match acted {
@@ -190,7 +190,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    async fn act(&mut self, owners: Vec<Owner>) -> Result<(), PassError> {
+    async fn act(&mut self, owners: Vec<Owner>, are_pending: bool) -> Result<(), PassError> {
         if owners.is_empty() {
             let deployer = &self.stacks.deployer;
             if deployer.has_bindings(self.stack)
@@ -234,6 +234,7 @@ impl<'a> Pass<'a> {
             return self.without_owners().await;
         }
         if self.report_pause(&owners) {
+            self.results.is_paused = true;
             self.context.endpoints.announce(self.stack, Default::default());
             self.export_live_usage(&owners, &live).await;
             return self.keep_certificates().await;
