@@ -195,3 +195,34 @@ fn what_a_member_gains_by_moving_counts_on_the_alb_that_it_leaves() {
     passes.history.report(3, served(5));
     assert_eq!([1, 2, 3].map(|alb| passes.rules_beside(alb)), [5, 3, 0]);
 }
+
+#[test]
+fn a_member_that_alone_is_past_the_namespaces_limit_reserves_nothing_once_its_alb_has_counted() {
+    let mut passes = Passes::after(Verdicts::default());
+    passes.scene.term("alb", "namespace-rule-limit", "0");
+    passes.apply("b", "b.example.org", &[StackId::of_group("edge", 2).finalizer()]);
+    assert_eq!(passes.begin(2), ["b"]);
+    assert_eq!(passes.rules_beside(1), 1);
+
+    passes.history.report(2, Verdicts::default());
+    assert_eq!(passes.begin(2), ["b"]);
+    assert_eq!(passes.rules_beside(1), 0);
+}
+
+#[test]
+fn a_member_whose_move_waits_counts_on_the_alb_that_it_moves_to() {
+    for (limit, outcomes) in [("2", "a=last-good m=absent"), ("3", "a=current m=absent")] {
+        let mut passes = Passes::after(Verdicts::default());
+        passes.rules_per_alb = 100;
+        passes.scene.term("alb", "namespace-rule-limit", limit).term("alb", "allow-replacement", "true");
+        let [new, old] = [1, 2].map(|alb| StackId::of_group("edge", alb).finalizer());
+        passes.apply("a", "a.example.com", std::slice::from_ref(&new));
+        passes.scene.deploy().assert_clean();
+
+        passes.apply("m", "m.example.org", &[old, new]);
+        passes.scene.routed("a", &[], &[rule("a.example.com", &["Exact / web", "Exact /more web"])]);
+        let placement = passes.place();
+        passes.scene.objects.set_placement("edge", &placement);
+        assert_eq!(passes.scene.build().outcomes(), outcomes);
+    }
+}

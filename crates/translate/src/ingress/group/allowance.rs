@@ -35,7 +35,12 @@ impl<'a> Group<'a> {
         for (namespace, members) in by_namespace.into_iter().sorted_by_key(|(namespace, _)| *namespace) {
             let unrecorded =
                 self.refused.iter().filter(|one| one.is_unrecorded() && one.namespace() == namespace);
+            // A member that moves here and is left out still has its rules on its old ALB.
+            let stranded = self.context.roster.rules_arriving.iter().filter(|(name, _)| {
+                name.namespace == namespace && members.iter().all(|member| member.name() != **name)
+            });
             let mut count = self.context.roster.rules_elsewhere.get(namespace).copied().unwrap_or_default()
+                + stranded.map(|(_, rules)| rules).sum::<usize>()
                 + unrecorded.map(|one| take_live(one.known())).sum::<usize>();
             let mut growing = Vec::new();
             for member in members {

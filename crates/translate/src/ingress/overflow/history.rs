@@ -51,7 +51,8 @@ struct Turn {
     fingerprints: [u64; 2],
     /// The members that it may deploy, each with whether a build has accepted that.
     members: BTreeMap<ObjectName, (Arc<Profile>, bool)>,
-    rules: BTreeMap<ObjectName, usize>,
+    /// Unset until a build has counted them.
+    rules: Option<BTreeMap<ObjectName, usize>>,
     is_paused: bool,
     /// Unset until a pass has read its record.
     record: Option<BTreeMap<ObjectName, Arc<Served>>>,
@@ -109,7 +110,7 @@ impl History {
             }
             *is_accepted
         });
-        turn.rules = verdicts.rules;
+        turn.rules = Some(verdicts.rules);
     }
 
     /// The ALBs whose roster is not the one that their last pass had. Ask only while no pass is running: what one
@@ -213,8 +214,9 @@ impl History {
         self.takers(name, profile).any(|(alb, is_accepted)| !is_accepted && !self.turns[&alb].is_paused)
     }
 
-    pub(super) fn rules_on(&self, alb: u16, name: &ObjectName) -> usize {
-        self.turns.get(&alb).and_then(|turn| turn.rules.get(name)).copied().unwrap_or_default()
+    /// Unset until a build of that ALB has counted.
+    pub(super) fn rules_on(&self, alb: u16, name: &ObjectName) -> Option<usize> {
+        Some(self.turns.get(&alb)?.rules.as_ref()?.get(name).copied().unwrap_or_default())
     }
 
     pub(super) fn reserved_hosts(&self) -> impl Iterator<Item = (u16, &Host)> {
@@ -224,6 +226,6 @@ impl History {
     }
 
     pub(super) fn rules_of(&self, name: &ObjectName) -> usize {
-        self.turns.values().filter_map(|turn| turn.rules.get(name)).copied().max().unwrap_or_default()
+        self.turns.keys().filter_map(|alb| self.rules_on(*alb, name)).max().unwrap_or_default()
     }
 }

@@ -30,6 +30,8 @@ pub struct Roster {
     pub(in crate::ingress) schemes: [Option<Scheme>; 2],
     /// By namespace. Empty unless there is a limit.
     pub rules_elsewhere: BTreeMap<String, usize>,
+    /// What each member that moves here has on its old ALB. Empty unless there is a limit.
+    pub(in crate::ingress) rules_arriving: BTreeMap<ObjectName, usize>,
     /// Of the siblings' settings, and of all else that a pass reads.
     pub(super) fingerprints: [u64; 2],
 }
@@ -122,6 +124,7 @@ impl Placer<'_> {
                 is_one_of_several: siblings.iter().any(|one| one.standing.is_served_member()),
                 schemes: self.schemes_beside(alb),
                 rules_elsewhere: elsewhere,
+                rules_arriving: self.rules_arriving(alb, &rules),
                 siblings,
             };
             (alb, Arc::new(roster))
@@ -166,12 +169,21 @@ impl Placer<'_> {
         for (entry, count) in rules {
             let own = match entry.albs().contains(&alb) {
                 true if entry.seat.is_none_or(|seat| seat == alb) => continue,
-                true => self.history.rules_on(alb, &entry.name),
+                true => self.history.rules_on(alb, &entry.name).unwrap_or_default(),
                 false => 0,
             };
             *beside.entry(entry.name.namespace.clone()).or_default() += count.saturating_sub(own);
         }
         beside
+    }
+
+    fn rules_arriving(&self, alb: u16, rules: &[(&Entry, usize)]) -> BTreeMap<ObjectName, usize> {
+        let arriving = rules.iter().filter(|(one, _)| one.is_moving() && one.seat == Some(alb));
+        let had = |(one, count): &(&Entry, usize)| {
+            let counted = one.origin.and_then(|old| self.history.rules_on(old, &one.name));
+            (one.name.clone(), counted.unwrap_or(*count))
+        };
+        arriving.map(had).collect()
     }
 
     /// What an ALB has or is about to build counts, so that two passes do not each give a namespace its last rules.
@@ -186,7 +198,10 @@ impl Placer<'_> {
                 self.has_ssl_redirect,
             );
             let may_be_built = one.is_untried() || self.history.is_trying(&one.name, &one.profile);
-            self.history.rules_of(&one.name).max(if may_be_built { asked } else { 0 })
+            // No build lets one member grow past the limit. Until one has counted its rules, it may have them already.
+            let is_hopeless = self.sharing.rule_limit.is_some_and(|limit| asked > limit)
+                && one.origin.is_some_and(|alb| self.history.rules_on(alb, &one.name).is_some());
+            self.history.rules_of(&one.name).max(if may_be_built && !is_hopeless { asked } else { 0 })
         };
         served.map(|one| (one, count(one))).collect()
     }
