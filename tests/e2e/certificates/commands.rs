@@ -10,7 +10,7 @@ async fn run(world: &World, args: &[&str]) -> Value {
 }
 
 /// The actions that `plan` lists and that have to do with certificates, in order.
-async fn planned(world: &World) -> Vec<String> {
+pub(super) async fn planned(world: &World) -> Vec<String> {
     let plan = run(world, &["plan"]).await;
     let steps = items(&plan["stacks"]).iter().flat_map(|stack| items(&stack["changes"]));
     steps

@@ -143,21 +143,49 @@ async fn an_nlb_ends_tls_with_a_secret_and_keeps_it_when_aws_refuses_the_next() 
     world.nothing_is_left().await;
 }
 
+async fn stopped_with_a_spare_import() -> World {
+    let world = World::setup().importing(&["default"]).gateways().without_webhooks().start().await;
+    world.apps(&["web"]).await;
+    let root = Authority::new("root");
+    world.apply(root.issue(&leaf(HOST)).secret("tls")).await;
+    world.apply(terminating("own", "TLS", json!({"name": "tls"}))).await;
+    world.accepted_route(Route::new("TLSRoute", "shop", "edge").host(HOST).backend("web", 80)).await;
+    // No listener has the second, so ACM would let it go.
+    world.apply(root.issue(&leaf(HOST).key(KeyKind::Rsa4096)).secret("next")).await;
+    world.apply(terminating("own", "TLS", json!({"name": "next"}))).await;
+    world.warning("tlsroute/shop", "UnsupportedCertificate").await;
+    world.stop().await;
+    assert_eq!(world.aws.certificates().len(), 2);
+    world
+}
+
+#[tokio::test]
+async fn a_start_deletes_no_import_of_a_gateway_whose_objects_it_may_not_read() {
+    for withheld in ["gatewayclasses", "tlsroutes"] {
+        let world = stopped_with_a_spare_import().await;
+        let mut rules = items(&world.object("clusterrole/albatross").await["rules"]).to_vec();
+        for resources in rules.iter_mut().filter_map(|rule| rule.get_mut("resources")?.as_array_mut()) {
+            resources.retain(|one| one != withheld);
+        }
+        world.patch("clusterrole/albatross", json!({"rules": rules})).await;
+        let _replica = must(world.run(&world.launch()));
+        world.warning("gateway/edge", "may not list and watch").await;
+        let is_kept = async || count(&world, "DeleteCertificate") == 0;
+        world.throughout(Duration::from_secs(5), "both imports stay", is_kept).await;
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_without_a_class_hides_no_abandoned_import_from_plan() {
+    let world = stopped_with_a_spare_import().await;
+    world.patch("gateway/edge", json!({"spec": {"gatewayClassName": "mistyped"}})).await;
+    assert_eq!(commands::planned(&world).await, ["DeleteCertificate"]);
+}
+
 #[tokio::test]
 async fn a_start_deletes_no_import_before_it_knows_what_the_gateways_need() {
     for plural in ["gateways", "tlsroutes"] {
-        let world = World::setup().importing(&["default"]).gateways().without_webhooks().start().await;
-        world.apps(&["web"]).await;
-        let root = Authority::new("root");
-        world.apply(root.issue(&leaf(HOST)).secret("tls")).await;
-        world.apply(terminating("own", "TLS", json!({"name": "tls"}))).await;
-        world.accepted_route(Route::new("TLSRoute", "shop", "edge").host(HOST).backend("web", 80)).await;
-        // No listener has the second, so ACM would let it go.
-        world.apply(root.issue(&leaf(HOST).key(KeyKind::Rsa4096)).secret("tls")).await;
-        world.warning("tlsroute/shop", "UnsupportedCertificate").await;
-        world.stop().await;
-        assert_eq!(world.aws.certificates().len(), 2);
-
+        let world = stopped_with_a_spare_import().await;
         let (release, mark) = (world.hold_the_list_of(plural).await, world.aws.mark());
         let _replica = must(world.run(&world.launch()));
         let is_read =

@@ -238,7 +238,8 @@ impl Certificates {
         stack: &StackId,
         claim: Option<Claim>,
     ) -> BTreeSet<CertificateKey> {
-        let old = self.hear(state, |claims| claims.set(stack, claim.clone()));
+        let old = self.hear(state, |claims| claims.set(stack, claim));
+        let claim = state.claims.of(stack).cloned();
         let [old_keys, new_keys] = [&old, &claim].map(|one| self.keys_of(one.as_ref()));
         if old == claim {
             return old_keys;

@@ -97,7 +97,8 @@ impl CertificatePreview {
 
     pub(crate) fn claim(&self, stack: &StackId, claim: Claim, live: &Observed) {
         self.load_balancers.lock().extend(live.load_balancers.iter().map(|one| one.arn.clone()));
-        self.claims.lock().set(stack, Some(claim));
+        // The controller waits only so long for a stack that cannot be built, and a plan shows the end.
+        self.claims.lock().set(stack, Some(Claim { is_undecidable: false, ..claim }));
     }
 
     /// The changes that the stacks previewed so far call for.

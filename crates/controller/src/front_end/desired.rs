@@ -18,6 +18,8 @@ pub(crate) struct Desired {
     pub uses_backend_group: bool,
     /// There is no model only because the existing listeners that the stack names are not there yet.
     pub is_waiting: bool,
+    /// There is no model because the owner's class, or another object that it is built from, cannot be read.
+    pub is_undecidable: bool,
     /// The members whose current version is in the model, with that version if the record keeps it.
     pub current: BTreeMap<ObjectRef, Option<Contribution>>,
     /// The members of which no version is in the model.

@@ -290,6 +290,7 @@ fn left_alone(owner: &Owner, view: View) -> Desired {
     Desired {
         problems: [(owner.id.clone(), vec![problem])].into(),
         findings: Some(Default::default()),
+        is_undecidable: matches!(owner.role, Role::Undecidable(_)),
         ..Desired::default()
     }
 }

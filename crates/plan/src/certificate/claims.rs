@@ -15,6 +15,8 @@ pub struct Claim {
     pub attached: BTreeSet<String>,
     /// It lists all that the stack needs, so the stack's other issued certificates may go.
     pub is_complete: bool,
+    /// What the stack is built from cannot be read. So it keeps what it named before, and does not count as heard.
+    pub is_undecidable: bool,
 }
 
 impl Claim {
@@ -77,12 +79,13 @@ impl Claims {
     }
 
     /// Replaces a stack's claim, and returns the one that it had.
-    pub fn set(&mut self, stack: &StackId, claim: Option<Claim>) -> Option<Claim> {
-        match &mut self.unheard {
-            Some(unheard) => unheard.remove(stack),
-            None => self.heard_early.insert(stack.clone()),
-        };
+    pub fn set(&mut self, stack: &StackId, mut claim: Option<Claim>) -> Option<Claim> {
         let old = self.by_stack.remove(stack);
+        match (claim.as_mut().filter(|one| one.is_undecidable), &mut self.unheard) {
+            (Some(claim), _) => claim.named.extend(old.iter().flat_map(Claim::keys).cloned()),
+            (None, Some(unheard)) => _ = unheard.remove(stack),
+            (None, None) => _ = self.heard_early.insert(stack.clone()),
+        }
         if let Some(old) = &old {
             old.keys().for_each(|key| unlist(&mut self.by_key, key, stack));
             old.attached.iter().for_each(|arn| unlist(&mut self.by_arn, arn, stack));

@@ -126,6 +126,24 @@ fn no_import_is_abandoned_before_it_is_known_which_stacks_there_are() {
 }
 
 #[test]
+fn a_stack_that_cannot_be_built_gives_up_no_import() {
+    let all = [live("a", CertificateStage::Issued, 0)];
+    let is_abandoned = |claims: &Claims| claims.demand(&import().key(), &all).is_abandoned;
+    let undecidable = || Some(Claim { is_undecidable: true, ..Claim::default() });
+    let mut claims = Claims::default();
+    claims.set(&stack(), undecidable());
+    claims.expect([stack()]);
+    claims.set(&stack(), undecidable());
+    assert!(!is_abandoned(&claims));
+
+    claims.set(&stack(), Some(Claim { named: [import().key()].into(), ..Claim::nothing() }));
+    claims.set(&stack(), undecidable());
+    assert!(!is_abandoned(&claims));
+    claims.set(&stack(), Some(Claim::nothing()));
+    assert!(is_abandoned(&claims));
+}
+
+#[test]
 fn the_advice_on_an_issuance_works() {
     let fix = |spec: &CertificateSpec, live: &LiveCertificate| {
         outcome(spec, std::slice::from_ref(live)).1.trouble.map(|trouble| trouble.fix).unwrap_or_default()

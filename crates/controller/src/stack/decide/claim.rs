@@ -23,6 +23,7 @@ pub(crate) fn of_build(desired: &Desired, queries: &BTreeSet<Query>, live: &Obse
         named: named.collect(),
         attached: listeners.flat_map(|one| &one.certificates).map(|one| one.arn.clone()).collect(),
         is_complete: !desired.preserving && (desired.model.is_some() || live.is_empty()),
+        is_undecidable: desired.is_undecidable,
     }
 }
 
