@@ -57,6 +57,30 @@ async fn a_namespaces_limit_counts_over_all_albs_also_when_they_are_built_at_onc
 }
 
 #[tokio::test]
+async fn the_kept_rules_of_a_refused_member_with_no_record_count_on_the_other_albs() {
+    let world = small_albs().without_webhooks().start().await;
+    world.teams(&[("overflow", "true"), ("namespace-rule-limit", "7")]).await;
+    world.join(site("a", 4)).await;
+    let second = world.join(site("b", 2)).await;
+    world.albs(2).await;
+    world.stop().await;
+    world.lose_records().await;
+    world.annotate("ingress/a", "alb.ingress.kubernetes.io/healthcheck-interval-seconds", Some("soon")).await;
+    world.restart().await;
+    world.warning("ingress/a", "soon").await;
+    world.settle().await;
+
+    world.apply(site("b", 4)).await;
+    world.warning("ingress/b", "its 7 rules").await;
+    // Another try of the first reserves its rules too, but only for a moment.
+    world.settle().await;
+    let status = current_status(&world.object("ingress/b").await);
+    assert!(text(&status["message"]).contains("its 7 rules"), "{status}");
+    world.apply(site("b", 3)).await;
+    world.serves(&second, &url("b", "/2"), "web").await;
+}
+
+#[tokio::test]
 async fn where_settings_are_reserved_only_the_class_pauses_the_group_and_consents_for_it() {
     let world = World::new().await;
     world.teams(&[("reserve-group-settings", "true")]).await;

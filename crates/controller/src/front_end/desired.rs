@@ -34,6 +34,8 @@ pub(crate) struct Desired {
     pub absent_siblings: Vec<ObjectName>,
     /// How many certificates each namespace brings, if the front end tells.
     pub certificates: BTreeMap<String, usize>,
+    /// How many live rules each member of `left_out` keeps, if the front end tells. They have no origins.
+    pub kept_rules: BTreeMap<ObjectName, usize>,
     pub problems: BTreeMap<ObjectRef, Vec<Problem>>,
     /// Warnings for each member about what another member's change will do to it. They are sent before the deploy.
     pub notices: BTreeMap<ObjectRef, Vec<Problem>>,
@@ -94,6 +96,11 @@ impl Desired {
         let of_rules = self.origins.iter().filter(|(resource, _)| resource.kind == ResourceKind::Rule);
         for member in of_rules.filter_map(|(_, members)| members.first()) {
             *verdicts.rules.entry(member.name.clone()).or_default() += 1;
+        }
+        for (member, kept) in &self.kept_rules {
+            // Its stand-ins have origins, and are among those that it keeps.
+            let count = verdicts.rules.entry(member.clone()).or_default();
+            *count = (*count).max(*kept);
         }
         verdicts
     }

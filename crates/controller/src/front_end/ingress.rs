@@ -294,6 +294,7 @@ fn desired(built: GroupBuild) -> Desired {
         stated: built.stated,
         absent_siblings: built.absent_siblings,
         certificates: built.certificates,
+        kept_rules: built.kept_rules,
         ..Desired::default()
     };
     for (name, member) in built.members {

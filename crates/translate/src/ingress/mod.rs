@@ -89,6 +89,8 @@ pub struct GroupBuild {
     pub absent_siblings: Vec<ObjectName>,
     /// How many certificates each namespace brings.
     pub certificates: BTreeMap<String, usize>,
+    /// How many live rules each refused member has of which no version is in the model.
+    pub kept_rules: BTreeMap<ObjectName, usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

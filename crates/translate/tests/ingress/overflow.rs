@@ -210,14 +210,38 @@ fn a_member_that_alone_is_past_the_namespaces_limit_reserves_nothing_once_its_al
 }
 
 #[test]
-fn a_member_whose_move_waits_counts_on_the_alb_that_it_moves_to() {
-    for (limit, outcomes) in [("2", "a=last-good m=absent"), ("3", "a=current m=absent")] {
+fn a_member_that_is_past_the_limit_only_with_all_its_ports_reserves_only_while_it_is_tried() {
+    let mut passes = Passes::after(Verdicts::default());
+    passes.scene.term("alb", "namespace-rule-limit", "1");
+    passes.apply("b", "b.example.org", &[StackId::of_group("edge", 2).finalizer()]);
+    passes.begin(2);
+    passes.history.report(2, Verdicts::default());
+    let ingress = Arc::make_mut(passes.scene.objects.ingresses.get_mut(&name("b")).unwrap());
+    let (key, ports) = BOTH_PORTS;
+    let annotations = ingress.metadata.annotations.get_or_insert_default();
+    annotations.insert(format!("alb.ingress.kubernetes.io/{key}"), ports.to_owned());
+    assert_eq!(passes.rules_beside(1), 0);
+
+    assert_eq!(passes.begin(2), ["b"]);
+    assert_eq!(passes.rules_beside(1), 2);
+    passes.history.report_pause(2);
+    assert_eq!(passes.rules_beside(1), 0);
+}
+
+#[test]
+fn a_member_whose_move_waits_counts_once_on_the_alb_that_it_moves_to() {
+    let cases = [("2", "a=last-good m=absent"), ("3", "a=current m=absent")];
+    for ((limit, outcomes), has_arrived) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
         let mut passes = Passes::after(Verdicts::default());
         passes.rules_per_alb = 100;
         passes.scene.term("alb", "namespace-rule-limit", limit).term("alb", "allow-replacement", "true");
         let [new, old] = [1, 2].map(|alb| StackId::of_group("edge", alb).finalizer());
         passes.apply("a", "a.example.com", std::slice::from_ref(&new));
+        if has_arrived {
+            passes.apply("m", "m.example.org", &[]);
+        }
         passes.scene.deploy().assert_clean();
+        passes.scene.records.remove("m");
 
         passes.apply("m", "m.example.org", &[old, new]);
         passes.scene.routed("a", &[], &[rule("a.example.com", &["Exact / web", "Exact /more web"])]);

@@ -128,6 +128,28 @@ fn a_slip_in_a_term_fails_closed_and_is_reported() {
 }
 
 #[test]
+fn a_refused_member_with_no_record_counts_with_its_live_rules_whatever_it_asks_for_now() {
+    for host in ["a", "renamed"] {
+        let mut scene = Scene::new();
+        scene.term("alb", "namespace-rule-limit", "4").routed("a", &[], &on("a", 3)).deploy();
+        scene.routed("a", &[("healthcheck-interval-seconds", "soon")], &on(host, 3)).records.clear();
+        let built = scene.routed("b", &[], &on("b", 2)).build();
+        built.assert_refused("b", "its 4 rules");
+        assert_eq!(built.group.kept_rules, [(name("a"), 3)].into());
+        assert_eq!(scene.routed("b", &[], &on("b", 1)).build().outcomes(), "a=absent b=current");
+    }
+}
+
+#[test]
+fn a_kept_rule_counts_once_when_one_member_has_it_and_another_asks_for_it() {
+    let mut scene = Scene::new();
+    scene.routed("a", &[], &on("a", 1)).routed("b", &[], &on("b", 3)).deploy();
+    let bad = [("healthcheck-interval-seconds", "soon")];
+    scene.routed("a", &bad, &on("b", 3)).routed("b", &bad, &on("other", 1)).records.clear();
+    assert_eq!(scene.build().group.kept_rules.values().sum::<usize>(), 4);
+}
+
+#[test]
 fn neither_a_copied_manifest_nor_a_dropped_redirect_gets_round_the_limit() {
     let mut scene = Scene::new();
     scene.term("alb", "namespace-rule-limit", "3").routed("a", &[], &on("a", 3)).deploy();

@@ -108,6 +108,7 @@ fn build(
             Err(Stop::Fault(fault)) => candidates.refuse_all(&mut verdicts, &fault),
         }
     }
+    build.kept_rules = candidates.group(&verdicts).kept_rules();
 
     let (mut warnings, mut notices) =
         (warnings.into_iter().into_group_map(), notices.into_iter().into_group_map());

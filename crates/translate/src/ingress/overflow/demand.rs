@@ -36,9 +36,12 @@ pub fn asked_of_an_alb(
     let report = Report::default();
     let own = Annotations::new(ObjectKind::Ingress, &member.ingress.metadata, &report);
     let ports = listed_ports(&own, member, objects, settings).into_values();
+    [paths(member) * ports.filter(|port| port.is_https || !has_ssl_redirect).count(), backends(member).len()]
+}
+
+pub(super) fn paths(member: &Member) -> usize {
     let rules = member.ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten());
-    let paths: usize = rules.flat_map(|rule| &rule.http).map(|http| http.paths.len()).sum();
-    [paths * ports.filter(|port| port.is_https || !has_ssl_redirect).count(), backends(member).len()]
+    rules.flat_map(|rule| &rule.http).map(|http| http.paths.len()).sum()
 }
 
 /// One Service for each target group.

@@ -32,7 +32,7 @@ pub struct Verdicts {
     pub crowded: BTreeSet<ObjectName>,
     /// Refused because a member on another ALB asks for something else.
     pub disputing: BTreeSet<ObjectName>,
-    /// How many rules each member has in the model.
+    /// How many rules each member has in the model, or keeps in AWS for want of a record.
     pub rules: BTreeMap<ObjectName, usize>,
 }
 

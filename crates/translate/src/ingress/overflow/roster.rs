@@ -8,6 +8,7 @@ use albatross_model::{FRONTEND_NLB_ID, LOAD_BALANCER_ID, ObjectName, Scheme, Sta
 use itertools::Itertools;
 use k8s_openapi::api::networking::v1::Ingress;
 
+use super::demand::paths;
 use super::entry::Entry;
 use super::profile::{Profile, hash};
 use super::siblings::{Sibling, Standing};
@@ -197,9 +198,12 @@ impl Placer<'_> {
                 self.group.settings,
                 self.has_ssl_redirect,
             );
-            let may_be_built = one.is_untried() || self.history.is_trying(&one.name, &one.profile);
+            let is_tried = self.history.is_trying(&one.name, &one.profile);
+            let may_be_built = one.is_untried() || is_tried;
+            // The build that tries it may leave out some of its ports.
+            let least = if is_tried { paths(&one.as_member()) } else { asked };
             // No build lets one member grow past the limit. Until one has counted its rules, it may have them already.
-            let is_hopeless = self.sharing.rule_limit.is_some_and(|limit| asked > limit)
+            let is_hopeless = self.sharing.rule_limit.is_some_and(|limit| least > limit)
                 && one.origin.is_some_and(|alb| self.history.rules_on(alb, &one.name).is_some());
             self.history.rules_of(&one.name).max(if may_be_built && !is_hopeless { asked } else { 0 })
         };
