@@ -124,14 +124,9 @@ async fn certificates_and_targets_fill_an_alb_as_rules_do() {
         aws.policy = Policy::AllowAll;
         (aws.quotas.certificates_per_load_balancer, aws.quotas.targets_per_load_balancer) = (2, 9);
     });
-    let world = setup.start().await;
+    // The sums below need exactly one endpoint, so nothing may linger from another test.
+    let world = setup.private().start().await;
     world.teams(&[ON]).await;
-    // The sums below need exactly one, and an endpoint from the control plane's last test can linger.
-    let endpoints = async || {
-        world.list("endpointslices").await.iter().map(|one| items(&one["endpoints"]).len()).sum::<usize>()
-            == 1
-    };
-    world.until("web to have one endpoint", endpoints).await;
     let (names, mut albs) = (["a", "b", "c"], Vec::new());
     names.iter().for_each(|name| _ = world.aws.add_certificate(CertificateSpec::new(&[&host(name)])));
     for name in names {
@@ -144,7 +139,7 @@ async fn certificates_and_targets_fill_an_alb_as_rules_do() {
     }
     let numbers: Vec<_> =
         albs.iter().map(|alb| albs.iter().position(|other| other == alb).unwrap()).collect();
-    assert_eq!(numbers, [0, 0, 2, 0, 2, 2, 6]);
+    assert_eq!(numbers, [0, 0, 2, 0, 2, 2, 6], "{}", json!(world.list("endpointslices").await));
 }
 
 #[tokio::test]
