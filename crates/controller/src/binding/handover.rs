@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use albatross_api::TargetGroupBinding;
-use albatross_plan::binding::succession::{Gap, Life, SHORTEST_WARM_UP, Succession, warm_up};
+use albatross_plan::binding::succession::{Gap, Life, SHORTEST_WARM_UP, Succession, former_backend, warm_up};
 use albatross_plan::binding::tenancy::is_generated;
 use albatross_plan::binding::{Backend, Backends, Health, Target, TargetId};
 use albatross_runtime::reference;
@@ -103,7 +103,7 @@ impl Pass<'_> {
                 _ => None,
             };
             let unfit = self.endpoints.other_at(&target).map(|endpoint| &endpoint.backend);
-            let life = match unfit.or(known.get(&target)).or(node.as_ref()) {
+            let life = match former_backend(unfit, known.get(&target)).or(node.as_ref()) {
                 Some(Backend::Node(_))
                     if !*node_ports.entry(target.port).or_insert_with(|| is_open(target.port)) =>
                 {

@@ -196,10 +196,16 @@ impl Endpoints {
                 endpoints.last_resort.insert((member.ip, port));
             }
             let (namespace, name) = member.pod_in(slice);
-            let Some(pod) = backends.pod(namespace, name) else {
+            let Some(mut pod) = backends.pod(namespace, name) else {
                 endpoints.missing.extend((!has_selector).then(|| format!("{namespace}/{name}")));
                 continue;
             };
+            // The watch of Pods can be behind that of slices. In a hand-made one, only `serving` says that a Pod answers.
+            if member.terminating && !pod.terminating && (member.serving || has_selector) {
+                let pod = Arc::make_mut(&mut pod);
+                pod.terminating = true;
+                pod.containers_ready |= member.serving;
+            }
             let quic_id = quic.then(|| pod.quic_id(port)).flatten();
             let list = match fitness(member, &pod, backends) {
                 Fitness::Target if quic && quic_id.is_none() => {

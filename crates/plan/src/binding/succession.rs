@@ -39,7 +39,11 @@ impl Life {
             Backend::Node(_) => Self::Gone,
             Backend::Pod(known) => {
                 let pod = backends.pod(&known.namespace, &known.name);
-                let pod = pod.filter(|pod| pod.uid == known.uid && pod.containers_ready);
+                let pod = pod.filter(|pod| pod.uid == known.uid);
+                // What its slice has told is newer, if the watch of Pods is behind.
+                let pod =
+                    pod.map(|pod| if known.terminating && !pod.terminating { known.clone() } else { pod });
+                let pod = pod.filter(|pod| pod.containers_ready);
                 match pod.filter(|pod| pod.node.as_deref().and_then(is_down) != Some(true)) {
                     Some(pod) if pod.terminating => Self::Leaving,
                     Some(_) if !is_unfit => Self::Running,
@@ -47,6 +51,17 @@ impl Life {
                 }
             }
         }
+    }
+}
+
+/// What is behind a former target: the backend that the Service lists as unfit, or else the one last chosen.
+pub fn former_backend<'a>(unfit: Option<&'a Backend>, known: Option<&'a Backend>) -> Option<&'a Backend> {
+    match (unfit, known) {
+        // A slice that is behind names the new Pod of a StatefulSet at the old one's address.
+        (Some(Backend::Pod(new)), Some(Backend::Pod(old))) if new.name == old.name && new.uid != old.uid => {
+            known
+        }
+        _ => unfit.or(known),
     }
 }
 

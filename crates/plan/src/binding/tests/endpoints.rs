@@ -1,5 +1,6 @@
 use k8s_openapi::api::core::v1::Service;
 
+use super::super::succession::{Life, former_backend};
 use super::*;
 
 fn of_pods(scene: &Scene, extra: Value) -> Endpoints {
@@ -59,6 +60,33 @@ fn the_last_pods_stay_registered_while_they_serve() {
     scene.slices.push(slice(json!([member("q", "10.0.0.2", json!({}))]), json!({})));
     scene.pods.push(pod("q", json!({})));
     assert!(!spared(&scene, json!({})));
+}
+
+#[test]
+fn a_pod_that_only_its_slice_shows_as_terminating_still_answers() {
+    for (serving, containers, has_selector, life) in [
+        (true, "True", false, Life::Leaving),
+        (true, "False", true, Life::Leaving),
+        (false, "True", true, Life::Leaving),
+        (false, "True", false, Life::Gone),
+        (false, "False", true, Life::Gone),
+    ] {
+        let conditions = json!({"ready": false, "serving": serving, "terminating": true});
+        let mut scene = one_pod(conditions, containers, "True");
+        scene.service = has_selector.then(|| decode(json!({"selector": {"app": "web"}})));
+        let found = Life::of(&of_pods(&scene, json!({})).others[0].backend, true, &scene);
+        assert_eq!(found, life, "{serving} {containers} {has_selector}");
+    }
+}
+
+#[test]
+fn a_new_pod_of_the_same_name_does_not_keep_the_old_ones_address() {
+    let scene = one_pod(json!({"ready": false, "serving": true, "terminating": true}), "True", "True");
+    let listed = of_pods(&scene, json!({})).others[0].backend.clone();
+    for (uid, life) in [("p", Life::Leaving), ("earlier", Life::Gone)] {
+        let known = Backend::Pod(pod("p", json!({"metadata": {"uid": uid}})).into());
+        assert_eq!(Life::of(former_backend(Some(&listed), Some(&known)).unwrap(), true, &scene), life);
+    }
 }
 
 #[test]
