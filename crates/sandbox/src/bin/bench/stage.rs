@@ -179,7 +179,8 @@ impl Stage {
     /// A Service with ready Pods and no Ingress or route yet, until the next reset. It sorts last in its group.
     pub async fn extra_app(&self, group: &str) -> Result<(App, Vec<Pod>)> {
         let namespace = self.scene.apps().pop().map(|app| app.namespace).unwrap_or_default();
-        let (name, group) = (format!("new-{}", self.unique()), Some(group.to_owned()));
+        // Ingresses sort by name, and routes by the length of their host. Upstream retags every rule that moves.
+        let (name, group) = (self.unique(), Some(group.to_owned()));
         let app = App { scene: self.scene, namespace, name, group };
         self.extras.lock().0.push(app.clone());
         let pods = (0..PODS_PER_APP).map(|_| self.extra_pod(&app)).collect::<Result<Vec<_>>>()?;
