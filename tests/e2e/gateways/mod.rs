@@ -2,6 +2,7 @@
 
 mod commands;
 mod containment;
+mod costs;
 mod life_cycle;
 mod optional;
 mod status;
